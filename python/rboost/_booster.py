@@ -1,0 +1,285 @@
+"""The `Booster`."""
+
+import copy
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rboost._arrays import Floats, Table, as_outputs, as_rows
+from rboost._dataset import Dataset
+from rboost._evaluation import named_sets
+from rboost._features import Features
+from rboost._fitted import Fitted, History
+from rboost._params import Parameters, check_names, checked, thread_count, whole
+from rboost._training import Run
+from rboost._tree import Tree, Trees
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The model was used before it was fitted."""
+
+
+class Booster(Parameters):
+    """Gradient-boosted trees.
+
+    The parameters are keywords and plain attributes, which `fit` checks.
+    """
+
+    __doc__ = inspect.cleandoc(__doc__ or "") + inspect.cleandoc(
+        Parameters.__doc__ or ""
+    ).partition("\n")[2].join("\n\n")
+    _fitted: Fitted | None = None
+
+    def __new__(cls, *_: Any, **params: Any) -> Self:
+        """Refuse a misspelt keyword, naming the nearest. Subclasses may have their own."""
+        if cls is Booster:
+            check_names(params)
+        return super().__new__(cls)
+
+    __signature__ = inspect.signature(Parameters)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        eval_set: Sequence[Any] | Mapping[str, Any] | None = None,
+        base_margin: Any = None,
+        qid: Any = None,
+        extra: Mapping[str, Any] | None = None,
+        resume: bool = False,
+    ) -> Self:
+        """Train the model. A fit that fails leaves it as it was; one interrupted keeps its rounds.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dataset
+            The features, or a `Dataset` that holds the labels too.
+        y, sample_weight, base_margin, qid, extra
+            As for `Dataset`.
+        eval_set : list or mapping, optional
+            ``(X, y)`` pairs or `Dataset` objects to measure after each round. Those in a list are
+            named ``valid_0``, ``valid_1`` and so on.
+        resume : bool
+            Keep the rounds that there are, and go on to `n_estimators` in all.
+
+        Returns
+        -------
+        Booster
+            This model.
+        """
+        params = checked(self)
+        if not isinstance(X, Dataset):
+            train = Dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
+        elif all(value is None for value in (y, sample_weight, base_margin, qid, extra)):
+            train = X
+        else:
+            raise ValueError(
+                "X is a Dataset: give it y, sample_weight, base_margin, qid and extra, not fit"
+            )
+        run = Run(params, train, named_sets(eval_set, train), self._fitted if resume else None)
+        try:
+            while not run.is_finished:
+                run.step()
+        except KeyboardInterrupt:
+            if run.n_rounds:
+                self._fitted = run.snapshot()
+            raise
+        self._fitted = run.result()
+        return self
+
+    def predict(
+        self, X: Any, *, raw: bool = False, n_rounds: int | None = None, base_margin: Any = None
+    ) -> Floats:
+        """Predict. Many threads may call this at once.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dataset
+            A frame's columns are matched by name. A `Dataset` brings its `base_margin`.
+        raw : bool
+            Return the scores before the link, such as log-odds.
+        n_rounds : int, optional
+            Use only the first rounds.
+        base_margin : array of shape (n,) or (n, k), optional
+            Added to the raw score.
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, k) for k outputs
+        """
+        fitted = self._require_fit()
+        table, margin = _inputs(fitted, X, base_margin)
+        n_rounds = fitted.model.n_rounds if n_rounds is None else whole("n_rounds", n_rounds)
+        return as_rows(
+            fitted.model.predict(table, n_rounds, margin, bool(raw), thread_count(self.n_jobs))
+        )
+
+    def staged_predict(
+        self, X: Any, *, raw: bool = False, base_margin: Any = None
+    ) -> Iterator[Floats]:
+        """Iterate over the predictions after each round. The arguments are those of `predict`."""
+        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
+        model, (table, margin) = fitted.model, _inputs(fitted, X, base_margin)
+        scores = model.predict(table, 0, margin, True, n_jobs)
+
+        def stages() -> Iterator[Floats]:
+            for round_ in range(model.n_rounds):
+                model.add_round(round_, table, scores, n_jobs)
+                yield as_rows(scores.copy() if raw else model.apply_link(scores, n_jobs))
+
+        return stages()
+
+    def apply(self, X: Any) -> NDArray[np.int32]:
+        """Find each row's leaf in each tree.
+
+        Returns
+        -------
+        ndarray of shape (n, trees)
+            Node numbers, which index the arrays of `trees_`.
+        """
+        fitted = self._require_fit()
+        return fitted.model.leaves(_inputs(fitted, X)[0], thread_count(self.n_jobs))
+
+    def shap_values(self, X: Any) -> Floats:
+        """Share each row's raw score among its features, by exact path-dependent SHAP.
+
+        Returns
+        -------
+        ndarray of shape (n, d + 1), or (n, k, d + 1) for k outputs
+            The last column is the expected value, so each row sums to the raw score.
+        """
+        fitted = self._require_fit()
+        return fitted.model.shap_values(*_inputs(fitted, X), thread_count(self.n_jobs))
+
+    def shap_interactions(self, X: Any) -> Floats:
+        """Share each row's raw score among pairs of features, with main effects on the diagonal.
+
+        Returns
+        -------
+        ndarray of shape (n, d + 1, d + 1), or (n, k, d + 1, d + 1) for k outputs
+            Symmetric matrices, whose rows sum to `shap_values`.
+        """
+        fitted = self._require_fit()
+        return fitted.model.shap_interactions(*_inputs(fitted, X), thread_count(self.n_jobs))
+
+    @property
+    def trees_(self) -> Sequence[Tree]:
+        """The trees, round after round, and within a round by output."""
+        fitted = self._require_fit()
+        return Trees(fitted.model, fitted.schema)
+
+    @property
+    def base_score_(self) -> float | Floats:
+        """The starting raw score: a number, or an array with one for each output."""
+        scores = self._require_fit().model.base_score
+        return scores[0] if len(scores) == 1 else np.array(scores)
+
+    @property
+    def n_rounds_(self) -> int:
+        """The number of rounds that the model keeps."""
+        return self._require_fit().model.n_rounds
+
+    @property
+    def best_iteration_(self) -> int | None:
+        """The best round, counted from 0, or None without early stopping."""
+        return self._require_fit().best_iteration
+
+    @property
+    def history_(self) -> History:
+        """Each metric's value on each evaluation set after each round run, dropped ones too."""
+        return self._require_fit().history
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features."""
+        return self._require_fit().schema.n_features
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_] | None:
+        """The column names, or None if the model was not fitted on a frame."""
+        names = self._require_fit().schema.names
+        return None if names is None else np.array(names, dtype=object)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as JSON. If that fails, a file already at `path` stays whole."""
+        fitted = self._require_fit()
+        fitted.model.save(path, fitted.metadata(self))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a model that `save` wrote. No code in the file is run."""
+        model = cls()
+        model.__setstate__(Path(path).read_bytes())
+        return model
+
+    @classmethod
+    def from_xgboost(cls, path: str | PathLike[str]) -> Self:
+        """Read an XGBoost model, saved as JSON or UBJSON. XGBoost need not be installed."""
+        from rboost._interop import read_xgboost
+
+        model = cls()
+        model.__setstate__(read_xgboost(Path(path).read_bytes()))
+        return model
+
+    @classmethod
+    def from_lightgbm(cls, path: str | PathLike[str]) -> Self:
+        """Read a LightGBM text model. LightGBM need not be installed."""
+        from rboost._interop import read_lightgbm
+
+        model = cls()
+        model.__setstate__(read_lightgbm(Path(path).read_bytes()))
+        return model
+
+    def to_xgboost(self, path: str | PathLike[str]) -> None:
+        """Write a model that XGBoost loads: JSON if `path` ends in ``.json``, else UBJSON."""
+        from rboost._interop import write_xgboost
+
+        write_xgboost(self._require_fit(), self, Path(path))
+
+    def to_onnx(self, path: str | PathLike[str]) -> None:
+        """Write an ONNX graph whose first output is the prediction. Needs the ``onnx`` extra."""
+        from rboost._interop import write_onnx
+
+        write_onnx(self._require_fit(), Path(path))
+
+    def __getstate__(self) -> bytes | dict[str, Any]:
+        if self._fitted is None:
+            return vars(self)
+        return self._fitted.model.to_json(self._fitted.metadata(self)).encode()
+
+    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
+        if isinstance(state, bytes):
+            self._fitted, state = Fitted.from_json(state)
+        vars(self).update(state)
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Unlike a pickle, a copy keeps the user's functions. It shares the immutable trees.
+        if self._fitted is not None:
+            memo[id(self._fitted.model)] = self._fitted.model
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def _require_fit(self) -> Fitted:
+        if self._fitted is None:
+            raise NotFittedError("this Booster is not fitted yet: call fit first")
+        return self._fitted
+
+
+def _inputs(fitted: Fitted, X: Any, base_margin: Any = None) -> tuple[Table, Floats | None]:
+    features, margin = (X._features, X._margin) if isinstance(X, Dataset) else (Features(X), None)
+    if base_margin is not None:
+        margin = as_outputs(base_margin, "base_margin", features.n_rows)
+    return fitted.schema.encode(features), margin

@@ -1,0 +1,5 @@
+"""Compares hand-written derivatives with their loss."""
+
+
+def check_objective() -> None:
+    """Todo."""

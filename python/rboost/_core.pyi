@@ -1,0 +1,107 @@
+# Settings cross as JSON. Scores and labels are C-ordered, with shape (outputs, rows).
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, Self, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rboost._arrays import Floats, Table
+
+__all__ = [
+    "Bins",
+    "Callback",
+    "Metric",
+    "Model",
+    "Targets",
+    "Trainer",
+    "__version__",
+    "available_threads",
+    "check_labels",
+    "check_params",
+    "simd_level",
+]
+__version__: str
+
+def available_threads() -> int: ...
+def simd_level() -> str: ...
+def check_params(params: str, n_features: int) -> None: ...
+def check_labels(objective: str, targets: Targets, n_outputs: int) -> None: ...
+
+@final
+class Targets:
+    def __new__(
+        cls, labels: Floats, weights: Floats | None, query_ids: NDArray[np.int64] | None
+    ) -> Self: ...
+    def labels(self) -> Floats: ...
+
+@final
+class Bins:
+    def __new__(
+        cls,
+        table: Table,
+        n_levels: Sequence[int | None],
+        targets: Targets,
+        params: str,
+        n_jobs: int | None,
+    ) -> Self: ...
+
+@final
+class Callback:
+    def __new__(
+        cls,
+        function: Callable[[Floats, int | None], tuple[Floats, Floats]],
+        link: str,
+        first_guess: Sequence[float],
+        rescales: bool,
+    ) -> Self: ...
+
+@final
+class Trainer:
+    def __new__(
+        cls,
+        bins: Bins,
+        targets: Targets,
+        objective: str | Callback,
+        params: str,
+        origin: tuple[Model, Floats] | tuple[list[float] | None, Floats | None],
+        n_jobs: int | None,
+    ) -> Self: ...
+    def round(self, learning_rate: float) -> None: ...
+    def model(self) -> Model: ...
+    def scores(self) -> Floats: ...
+
+@final
+class Metric:
+    def __new__(cls, spec: str) -> Self: ...
+    @property
+    def greater_is_better(self) -> bool: ...
+    def evaluate(self, targets: Targets, predictions: Floats, n_jobs: int | None) -> float: ...
+
+@final
+class Model:
+    @property
+    def n_features(self) -> int: ...
+    @property
+    def n_rounds(self) -> int: ...
+    @property
+    def n_trees(self) -> int: ...
+    @property
+    def base_score(self) -> list[float]: ...
+    def truncated(self, n_rounds: int) -> Model: ...
+    def predict(
+        self, table: Table, n_rounds: int, margin: Floats | None, raw: bool, n_jobs: int | None
+    ) -> Floats: ...
+    def add_round(self, round: int, table: Table, scores: Floats, n_jobs: int | None) -> None: ...
+    def apply_link(self, scores: Floats, n_jobs: int | None) -> Floats: ...
+    def leaves(self, table: Table, n_jobs: int | None) -> NDArray[np.int32]: ...
+    def shap_values(self, table: Table, margin: Floats | None, n_jobs: int | None) -> Floats: ...
+    def shap_interactions(
+        self, table: Table, margin: Floats | None, n_jobs: int | None
+    ) -> Floats: ...
+    def tree(self, index: int) -> dict[str, Any]: ...
+    def to_json(self, metadata: str) -> str: ...
+    @staticmethod
+    def from_json(json: bytes) -> tuple[Model, str]: ...
+    def save(self, path: str | PathLike[str], metadata: str) -> None: ...

@@ -1,0 +1,174 @@
+"""Objectives written in Python."""
+
+import json
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from rboost import _core
+from rboost._arrays import Floats, as_array, as_numbers, as_rows
+from rboost._calling import BoundFunction
+from rboost._dataset import Dataset
+from rboost._differences import Differences
+from rboost._messages import unknown
+
+_LINKS = ("identity", "log", "logit", "softmax")
+MAX_OUTPUTS = 10_000
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss of your own, from the loss alone, from its derivatives, or from both.
+
+    Write it for one unweighted row. rboost applies the weights, solves the starting score, and
+    copes with curvature that is zero, negative or badly scaled.
+
+    Parameters
+    ----------
+    loss : callable, optional
+        ``loss(y_true, raw, **extra)`` returns each row's loss. `raw` is the score before the link,
+        of shape (n,) for one output and else (n, n_outputs). The mean loss is the default metric.
+    gradient : callable, optional
+        ``gradient(y_true, raw, **extra)`` returns the first and second derivatives by `raw`, in its
+        shape. The second may be a scalar. By default they are differences of `loss`.
+    link : {"identity", "log", "logit", "softmax"} or a sequence of the first three
+        What the raw score is of the prediction, for all outputs or for each.
+    n_outputs : int
+        The number of scores for each row.
+    name : str, optional
+        The mean loss's name in `history_`. By default ``"loss"``.
+
+    Examples
+    --------
+    >>> def pinball(y_true, raw):
+    ...     return np.maximum(0.9 * (y_true - raw), 0.1 * (raw - y_true))
+    >>> model = rboost.Booster(objective=rboost.Objective(loss=pinball))
+    """
+
+    loss: Callable[..., Any] | None = None
+    gradient: Callable[..., Any] | None = None
+    _: KW_ONLY
+    link: str | Sequence[str] = "identity"
+    n_outputs: int = 1
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        functions = [function for function in (self.loss, self.gradient) if function is not None]
+        if not functions or not all(map(callable, functions)):
+            raise TypeError("Objective needs a function as loss=, as gradient=, or as both")
+        count: Any = self.n_outputs
+        if not isinstance(count, numbers.Integral) or not 1 <= int(count) <= MAX_OUTPUTS:
+            raise ValueError(f"n_outputs must be an integer from 1 to {MAX_OUTPUTS}, got {count!r}")
+        allowed = _LINKS if isinstance(self.link, str) else _LINKS[:3]
+        for link in self._links:
+            if link not in allowed:
+                raise ValueError(unknown("link", link, allowed))
+        if len(self._links) != self.n_outputs:
+            raise ValueError(
+                f"link has {len(self._links)} entries, but n_outputs is {self.n_outputs}"
+            )
+        if self.link == "softmax" and self.n_outputs < 2:
+            raise ValueError(
+                "the softmax link needs n_outputs, the number of classes, of at least 2"
+            )
+
+    @property
+    def _links(self) -> list[str]:
+        return [self.link] * self.n_outputs if isinstance(self.link, str) else list(self.link)
+
+
+class BoundObjective:
+    """An `Objective` on the rows of one `Dataset`. Scores have the engine's shape, (k, n)."""
+
+    def __init__(self, objective: Objective, data: Dataset) -> None:
+        if not np.isfinite(data._labels).all():
+            at = np.argwhere(~np.isfinite(data._labels))[0]
+            raise ValueError(f"labels must be finite, but row {at[0]} of y has {data._labels[*at]}")
+        self._objective = objective
+        self._data = data
+        self._loss = objective.loss and BoundFunction(objective.loss, data)
+        self._gradient = objective.gradient and BoundFunction(objective.gradient, data)
+        self.differences = Differences(self.loss, data, objective._links)
+
+    def columns_used(self) -> set[str]:
+        """Name the per-row columns that reach the user's functions."""
+        return {name for bound in (self._loss, self._gradient) if bound for name in bound.columns}
+
+    def loss(self, scores: Floats) -> Floats:
+        """Compute each row's loss."""
+        assert self._loss is not None
+        raw, name = as_rows(scores), self._loss.name
+        returned = self._loss(raw)
+        if isinstance(returned, tuple):
+            raise TypeError(f"the loss {name}() returned a tuple; pass derivatives as gradient=")
+        losses = _floats(returned, f"the loss from {name}()")
+        if losses.shape not in (raw.shape[:1], raw.shape, self._data._labels.shape, (len(raw), 1)):
+            raise ValueError(
+                f"the loss {name}() must return one value for each row, of shape {raw.shape[:1]}, "
+                f"but returned the shape {losses.shape}"
+            )
+        return losses.sum(axis=1) if losses.ndim == 2 else losses
+
+    def derivatives(self, scores: Floats, output: int | None = None) -> tuple[Floats, Floats]:
+        """Compute gradients and hessians, or with an `output`, at least its gradients."""
+        if self._gradient is None:
+            return self.differences.derivatives(scores, output)
+        raw, name = as_rows(scores), self._gradient.name
+        returned = self._gradient(raw)
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise TypeError(
+                f"{name}() must return a pair (gradient, hessian), got {type(returned).__name__}. "
+                "For a function that returns the loss, use rboost.Objective(loss=...)"
+            )
+        pair = []
+        for what, values in zip(("gradient", "hessian"), returned, strict=True):
+            array = _floats(values, f"the {what} from {name}()")
+            if array.shape not in (raw.shape, scores.shape[::-1]) and (
+                what == "gradient" or array.ndim
+            ):
+                raise ValueError(
+                    f"the {what} from {name}() must have the shape {raw.shape}, got {array.shape}"
+                )
+            pair.append(np.ascontiguousarray(np.atleast_2d(array.T)))
+        return pair[0], pair[1]
+
+    def first_guess(self) -> Floats:
+        """Choose where the search for the start sets out: 0, or the median label if that is better.
+
+        A loss with a bounded influence has no slope far from the labels.
+        """
+        guess = np.zeros(self._objective.n_outputs)
+        labels = self._data._labels
+        if self._loss is not None and labels.ndim == 1 and self._objective._links[0] == "identity":
+            median = guess.copy()
+            median[0] = np.median(
+                labels if self._data._weights is None else labels[self._data._weights > 0]
+            )
+            at_zero, at_median = (
+                self._data._mean(self.loss(self.constant(c))) for c in (guess, median)
+            )
+            if at_median < at_zero - 1e-9 * abs(at_median) or not np.isfinite(at_zero):
+                return median
+        return guess
+
+    def constant(self, start: Floats) -> Floats:
+        """Give every row the same scores, plus its margin."""
+        scores = np.repeat(start[:, None], len(self._data), axis=1)
+        margin = self._data._margin
+        return scores + margin if margin is not None and margin.shape == scores.shape else scores
+
+    def to_engine(self, *, rescale: bool) -> _core.Callback:
+        """Wrap the objective for the trainer."""
+        guess = self.first_guess()
+        if self._gradient is None:
+            self.differences.refuse_coupled_rows(self.constant(guess))
+        links = self._objective._links
+        link = json.dumps(links[0] if len(set(links)) == 1 else links)
+        return _core.Callback(self.derivatives, link, guess.tolist(), rescale)
+
+
+def _floats(values: Any, name: str) -> Floats:
+    return as_numbers(as_array(values, name), name).astype(np.float64, copy=False)

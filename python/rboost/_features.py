@@ -1,0 +1,65 @@
+"""The one place where a user's `X` enters."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from rboost._arrays import Array, as_array, is_sparse
+from rboost._columns import Column, from_numpy
+
+
+class Features:
+    """A view of `X`: a dense or sparse matrix, or a data frame.
+
+    Attributes
+    ----------
+    names : list of str or None
+        A frame's column names.
+    numbers : array, sparse matrix or None
+        The whole of `X`, if it is one matrix of numbers.
+    absent : float
+        What a sparse matrix's absent entries stand for.
+    """
+
+    def __init__(self, X: Any, absent: float = 0.0) -> None:
+        self.names: list[str] | None = None
+        self.numbers: Any = None
+        self.absent = absent
+        self.is_sparse = not isinstance(X, np.ndarray) and is_sparse(X)
+        if hasattr(type(X), "columns"):
+            from rboost._frames import Frame  # narwhals is slow to import.
+
+            self._frame = Frame(X)
+            self.names, shape = self._frame.names, self._frame.shape
+            if len(set(self.names)) < len(self.names):
+                repeated = Counter(self.names).most_common(1)[0][0]
+                raise ValueError(f"X has duplicate column names: {repeated!r}")
+        else:
+            self._matrix: Array = X if self.is_sparse else as_array(X, "X")
+            shape = self._matrix.shape
+            if self._matrix.dtype.kind in "biuf" or self.is_sparse:
+                self.numbers = self._matrix
+        if len(shape) != 2:
+            raise ValueError(
+                f"X must be 2-dimensional, got {type(X).__name__} of shape {shape}. Reshape your "
+                "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+            )
+        self.n_rows: int = shape[0]
+        self.n_columns: int = shape[1]
+
+    def describe(self, position: int) -> str:
+        """Name a column for an error message."""
+        return f"column {position if self.names is None else self.names[position]!r} of X"
+
+    def column(self, position: int) -> Column:
+        """Read one column. That of a sparse matrix comes dense."""
+        if self.names is not None:
+            return self._frame.column(position, self.describe(position))
+        if not self.is_sparse:
+            return from_numpy(self._matrix[:, position], self.describe(position))
+        stored = self.numbers.tocsc()[:, [position]].tocoo()
+        stored.sum_duplicates()
+        values = np.full(self.n_rows, self.absent)
+        values[stored.row] = stored.data
+        return Column("number", values)

@@ -1,0 +1,111 @@
+"""What is measured on the evaluation sets."""
+
+import json
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rboost import _core
+from rboost._arrays import Floats, as_rows
+from rboost._calling import BoundFunction, name_of
+from rboost._custom import BoundObjective, Objective
+from rboost._dataset import Dataset
+from rboost._messages import warn
+from rboost.objectives import Builtin
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric of your own.
+
+    Parameters
+    ----------
+    fn : callable
+        ``fn(y_true, y_pred, **extra)``, where `y_pred` is the prediction after the link. It returns
+        a number, or one for each row, which rboost averages by weight. It gets `sample_weight`,
+        `qid` and the `extra` columns by naming them, so scikit-learn's metrics fit as they are.
+    greater_is_better : bool
+        The direction that early stopping and `target_loss` follow.
+    name : str, optional
+        Its name in `history_`. By default that of `fn`.
+    """
+
+    fn: Callable[..., Any]
+    greater_is_better: bool = False
+    _: KW_ONLY
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TypeError(f"Metric needs a function, got {self.fn!r}")
+
+
+class Gauge(NamedTuple):
+    """A metric on the rows of one `Dataset`."""
+
+    name: str
+    greater_is_better: bool
+    measure: Callable[[Floats], float]
+    """Takes predictions of shape (k, n), or raw scores if `takes_raw`."""
+    takes_raw: bool = False
+    columns_used: frozenset[str] = frozenset()
+
+
+def gauges(
+    eval_metric: Any, objective: Builtin | Objective, data: Dataset, n_jobs: int | None
+) -> list[Gauge]:
+    """Bind the metrics that `eval_metric` lists, or else the objective's own, to `data`."""
+    if eval_metric is None:
+        if isinstance(objective, Objective):
+            return [] if objective.loss is None else [_mean_loss(objective, data)]
+        eval_metric = objective.metric
+    bound: list[Gauge] = []
+    for metric in eval_metric if isinstance(eval_metric, list | tuple) else [eval_metric]:
+        if isinstance(metric, str):
+            gauge = _builtin(metric, data, n_jobs)
+        elif isinstance(metric, Metric):
+            gauge = _custom(metric, data)
+        else:
+            raise TypeError(
+                "eval_metric takes names and rboost.Metric(fn, greater_is_better=...) objects, "
+                f"got {metric!r}"
+            )
+        if any(other.name == gauge.name for other in bound):
+            raise ValueError(f"eval_metric has two metrics named {gauge.name!r}; give each a name=")
+        bound.append(gauge)
+    return bound
+
+
+def _builtin(name: str, data: Dataset, n_jobs: int | None) -> Gauge:
+    metric = _core.Metric(json.dumps({"name": name}))
+    return Gauge(
+        name,
+        metric.greater_is_better,
+        lambda predictions: metric.evaluate(data._targets, predictions, n_jobs),
+    )
+
+
+def _mean_loss(objective: Objective, data: Dataset) -> Gauge:
+    loss = BoundObjective(objective, data).loss
+    return Gauge(
+        objective.name or "loss", False, lambda raw: data._mean(loss(raw.copy())), takes_raw=True
+    )
+
+
+def _custom(metric: Metric, data: Dataset) -> Gauge:
+    function = BoundFunction(metric.fn, data, sample_weight=data._weights)
+    name = metric.name or name_of(metric.fn)
+
+    def measure(predictions: Floats) -> float:
+        value = np.asarray(function(as_rows(predictions)))
+        if value.dtype.kind not in "biuf" or value.shape not in ((), (len(data),)):
+            raise TypeError(f"the metric {name!r} must return a number, or one for each row")
+        if value.ndim:
+            return data._mean(value)
+        if data._weights is not None and "sample_weight" not in function.columns:
+            warn(f"the metric {name!r} ignores the weights; give it a sample_weight argument")
+        return float(value)
+
+    return Gauge(name, metric.greater_is_better, measure, columns_used=frozenset(function.columns))

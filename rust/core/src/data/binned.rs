@@ -1,0 +1,262 @@
+//! One feature as a column of bin numbers.
+
+use std::ops::Range;
+
+use super::quantile::threshold_between;
+use crate::kernels::search::ranks;
+
+/// What a feature's bin numbers, or codes, stand for. The code after the last bin is "missing".
+pub enum Scale {
+    /// Code `c` holds the values in `cuts[c - 1]..cuts[c]`.
+    Cuts(Vec<f64>),
+    /// Code `c` is exactly `values[c]`.
+    Values(Vec<f64>),
+    /// Code `c` is level `c` of this many.
+    Levels(u32),
+}
+
+impl Scale {
+    pub fn n_bins(&self) -> usize {
+        match self {
+            Self::Cuts(cuts) => cuts.len() + 1,
+            Self::Values(values) => values.len(),
+            Self::Levels(count) => *count as usize,
+        }
+    }
+
+    #[inline]
+    pub fn encode<C: Code>(&self, values: &[f64], codes: &mut [C]) {
+        let missing = self.n_bins();
+        let mut put = |index: usize, code: usize| {
+            codes[index] = C::new(if values[index].is_nan() { missing } else { code });
+        };
+        match self {
+            Self::Cuts(cuts) => ranks(cuts, values, put),
+            Self::Values(known) => ranks(known.get(1..).unwrap_or(&[]), values, put),
+            Self::Levels(_) => {
+                for (index, &value) in values.iter().enumerate() {
+                    put(index, if value >= 0.0 { missing.min(value as usize) } else { missing });
+                }
+            }
+        }
+    }
+
+    /// The threshold between two bins that are neighbours in a node, and the first code above it.
+    pub fn threshold(&self, below: u32, above: u32) -> (f64, u32) {
+        match self {
+            Self::Cuts(cuts) => (cuts[below as usize], below + 1),
+            Self::Values(values) => {
+                let threshold = threshold_between(values[below as usize], values[above as usize]);
+                let between = &values[below as usize..above as usize];
+                (threshold, below + between.partition_point(|&value| value < threshold) as u32)
+            }
+            Self::Levels(_) => unreachable!("levels have no order"),
+        }
+    }
+}
+
+/// An integer type that codes are stored in.
+pub trait Code: Copy + Default + Send + Sync {
+    fn new(code: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! impl_code {
+    ($($integer:ty),+) => {$(
+        impl Code for $integer {
+            #[inline(always)]
+            fn new(code: usize) -> Self {
+                code as Self
+            }
+            #[inline(always)]
+            fn index(self) -> usize {
+                self as usize
+            }
+        }
+    )+};
+}
+impl_code!(u8, u16, u32);
+
+/// Codes in the narrowest type that holds them.
+pub enum Codes {
+    U8(Vec<u8>),
+    U16(Vec<u16>),
+    U32(Vec<u32>),
+}
+
+/// Evaluates `$body` with `$codes` bound to the typed contents of a [`Codes`] or its like.
+macro_rules! with_codes {
+    ($kind:ident, $value:expr, $codes:ident => $body:expr) => {
+        match $value {
+            $kind::U8($codes) => $body,
+            $kind::U16($codes) => $body,
+            $kind::U32($codes) => $body,
+        }
+    };
+    ($value:expr, $codes:ident => $body:expr) => {
+        $crate::data::binned::with_codes!(Codes, $value, $codes => $body)
+    };
+}
+pub(crate) use with_codes;
+
+/// A part of [`Codes`] that one task fills.
+pub enum CodesMut<'a> {
+    U8(&'a mut [u8]),
+    U16(&'a mut [u16]),
+    U32(&'a mut [u32]),
+}
+
+impl Codes {
+    pub fn zeroed(length: usize, n_codes: usize) -> Self {
+        match n_codes {
+            0..=256 => Self::U8(vec![0; length]),
+            257..=65_536 => Self::U16(vec![0; length]),
+            _ => Self::U32(vec![0; length]),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        with_codes!(self, codes => codes.len())
+    }
+
+    pub fn chunks_mut(&mut self, size: usize) -> Vec<CodesMut<'_>> {
+        match self {
+            Self::U8(codes) => codes.chunks_mut(size).map(CodesMut::U8).collect(),
+            Self::U16(codes) => codes.chunks_mut(size).map(CodesMut::U16).collect(),
+            Self::U32(codes) => codes.chunks_mut(size).map(CodesMut::U32).collect(),
+        }
+    }
+}
+
+/// A binned feature.
+pub struct Feature {
+    /// Its column in the table.
+    pub index: usize,
+    pub scale: Scale,
+    pub missing: Missing,
+    /// A code for each row, or for each of `rows`.
+    pub codes: Codes,
+    /// For a sparse feature, the rising rows that have a code. The others have `common`.
+    pub rows: Option<Vec<u32>>,
+    /// A frequent code, which sparse layouts leave out.
+    pub common: u32,
+    /// About how many rows have another code.
+    pub n_uncommon: usize,
+}
+
+/// Which rows lack a feature.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Missing {
+    #[default]
+    None,
+    /// Only rows of weight 0, which need a code but must not take a bin from the others.
+    Weightless,
+    Some,
+}
+
+impl Missing {
+    /// How many of `max_bin` bins are left for the values that are present.
+    pub fn bin_budget(self, max_bin: usize) -> usize {
+        max_bin - usize::from(self == Self::Some)
+    }
+
+    pub fn n_codes(self, scale: &Scale) -> usize {
+        scale.n_bins() + usize::from(self != Self::None)
+    }
+}
+
+impl Feature {
+    pub fn dense(index: usize, scale: Scale, missing: Missing, codes: Codes) -> Self {
+        // A majority vote over spaced rows. A poor guess costs time, and never changes a sum.
+        const VOTERS: usize = 1024;
+        let step = codes.len().div_ceil(VOTERS);
+        let (common, n_uncommon) = with_codes!(&codes, codes => {
+            let voters = || codes.iter().step_by(step).map(|code| code.index());
+            let (winner, _) = voters().fold((0, 0), |(winner, lead), code| match lead {
+                0 => (code, 1),
+                _ => (winner, if code == winner { lead + 1 } else { lead - 1 }),
+            });
+            (winner as u32, codes.len().min(step * voters().filter(|&code| code != winner).count()))
+        });
+        Self { index, scale, missing, codes, rows: None, common, n_uncommon }
+    }
+
+    /// A feature with `codes` at `rows` and `common` elsewhere, made dense if that is no larger.
+    pub fn sparse(
+        index: usize,
+        scale: Scale,
+        missing: Missing,
+        codes: Codes,
+        rows: &[u32],
+        common: u32,
+        n_rows: usize,
+    ) -> Self {
+        if rows.len() * 5 < n_rows {
+            let (n_uncommon, rows) = (rows.len(), Some(rows.to_vec()));
+            return Self { index, scale, missing, codes, rows, common, n_uncommon };
+        }
+        let mut spread = Codes::zeroed(n_rows, missing.n_codes(&scale));
+        with_codes!(&mut spread, spread => with_codes!(&codes, codes => {
+            spread.fill(Code::new(common as usize));
+            for (&row, code) in rows.iter().zip(codes) {
+                spread[row as usize] = Code::new(code.index());
+            }
+        }));
+        Self::dense(index, scale, missing, spread)
+    }
+
+    pub fn n_bins(&self) -> usize {
+        self.scale.n_bins()
+    }
+
+    /// The bins, and the missing code if any row has it.
+    pub fn n_codes(&self) -> usize {
+        self.missing.n_codes(&self.scale)
+    }
+
+    pub fn bin_budget(&self, max_bin: usize) -> usize {
+        self.missing.bin_budget(max_bin)
+    }
+
+    /// The positions in `codes` that belong to these rows.
+    pub fn stored_in(&self, rows: Range<usize>) -> Range<usize> {
+        match &self.rows {
+            Some(stored) => {
+                let position = |row| stored.partition_point(|&stored| (stored as usize) < row);
+                position(rows.start)..position(rows.end)
+            }
+            None => rows,
+        }
+    }
+
+    /// Calls `visit(row, code)` for each of these rows that has a stored code.
+    #[inline(always)]
+    pub fn for_each_stored(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        let stored = self.stored_in(rows);
+        with_codes!(&self.codes, codes => {
+            let codes = &codes[stored.clone()];
+            match &self.rows {
+                Some(rows) => rows[stored].iter().zip(codes).for_each(|(&row, code)| visit(row as usize, code.index())),
+                None => stored.zip(codes).for_each(|(row, code)| visit(row, code.index())),
+            }
+        });
+    }
+
+    /// Writes the stored codes of these rows, which must fit a byte, to their places in `out`.
+    pub fn read_bytes(&self, rows: Range<usize>, out: &mut [u8]) {
+        match (&self.codes, &self.rows) {
+            (Codes::U8(codes), None) => out[..rows.len()].copy_from_slice(&codes[rows]),
+            _ => self.for_each_stored(rows.clone(), |row, code| out[row - rows.start] = code as u8),
+        }
+    }
+
+    /// Calls `visit(row, code)` for each of these rows whose code is not the common one.
+    #[inline(always)]
+    pub fn for_each_uncommon(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        self.for_each_stored(rows, |row, code| {
+            if code != self.common as usize {
+                visit(row, code);
+            }
+        });
+    }
+}

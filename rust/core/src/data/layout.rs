@@ -1,0 +1,239 @@
+//! Arranges binned features into groups, each in the form in which its sums are cheapest.
+//!
+//! The form changes only the time taken: every form gives a feature the same sums by bin.
+
+use std::sync::Arc;
+
+use super::binned::{Feature, Scale};
+use super::blocks;
+use crate::error::Result;
+use crate::kernels::histogram::{ByteRows, SlotRows};
+use crate::kernels::runs::Entry;
+use crate::kernels::vectorized;
+use crate::threads::Threads;
+
+/// Byte columns in a group: its histogram stays near the core, and a row in one cache line.
+const GROUP_COLUMNS: usize = 32;
+const GROUP_SLOTS: usize = GROUP_COLUMNS * 256;
+/// A sparse entry costs about this many dense ones, and a sparse row as many as `SPARSE_ROW_COST`.
+const SPARSE_ENTRY_COST: f64 = 2.0;
+const SPARSE_ROW_COST: f64 = 16.0;
+/// With fewer entries per bin than this, a histogram for each node costs more than sorted lists.
+const MIN_ENTRIES_PER_BIN: usize = 8;
+const SORTED_GROUP_ENTRIES: usize = 16_384;
+const TASK_ROWS: usize = 16_384;
+const TILE_ROWS: usize = 512;
+
+/// Features that one task sums and scans together.
+pub struct Group {
+    pub bundles: Vec<Bundle>,
+    pub n_slots: usize,
+    pub store: Store,
+}
+
+/// Features that share `n_slots` slots from `offset`: slot = code₀ + n₀ (code₁ + n₁ (…)).
+///
+/// Only dense groups bundle several features, so that one update serves them all.
+pub struct Bundle {
+    pub features: Vec<Arc<Feature>>,
+    pub offset: usize,
+    pub n_slots: usize,
+}
+
+pub enum Store {
+    /// A byte for each row and bundle.
+    Dense(ByteRows),
+    /// Each row's slots, without the features' common codes.
+    Sparse(SlotRows),
+    /// Entries in the order of their slots, without the features' common codes.
+    Sorted(Vec<Entry>),
+}
+
+pub fn arrange(features: &[Arc<Feature>], n_rows: usize, threads: &Threads) -> Result<Vec<Group>> {
+    let (mut dense, mut sparse, mut sorted) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut sparse_saving, mut must_be_sparse) = (0.0, false);
+    for feature in features.iter().filter(|feature| feature.n_codes() > 1).cloned() {
+        let n_codes = feature.n_codes();
+        let is_wide = n_codes > 256;
+        let dense_cost = if n_codes > 16 {
+            1.0
+        } else {
+            f64::from(usize::BITS - (n_codes - 1).leading_zeros()) / 8.0
+        };
+        let saving = dense_cost - SPARSE_ENTRY_COST * feature.n_uncommon as f64 / n_rows as f64;
+        let is_thin = feature.n_uncommon < MIN_ENTRIES_PER_BIN * (n_codes - 2);
+        let is_ranked = is_wide && matches!(feature.scale, Scale::Values(_));
+        if is_ranked || (is_thin && (is_wide || feature.rows.is_some())) {
+            sorted.push(feature);
+        } else if is_wide || saving > 0.0 {
+            must_be_sparse |= is_wide;
+            sparse_saving += saving;
+            sparse.push(feature);
+        } else {
+            dense.push(feature);
+        }
+    }
+    if !must_be_sparse && sparse_saving < SPARSE_ROW_COST {
+        dense.append(&mut sparse);
+    }
+
+    let bundles = bundle(dense, n_rows);
+    let width = bundles.len().div_ceil(bundles.len().div_ceil(GROUP_COLUMNS).max(1)).max(1);
+    let mut groups = threads.try_map(bundles.chunks(width), |bundles| {
+        Group::new(bundles.to_vec(), |bundles| dense_store(bundles, n_rows, threads))
+    })?;
+    let sparse = batches(sparse, |slots, entries| slots >= GROUP_SLOTS && entries >= 8 * n_rows);
+    groups.extend(
+        threads.try_map(sparse, |batch| {
+            Group::new(batch, |bundles| Ok(sparse_store(bundles, n_rows)))
+        })?,
+    );
+    let sorted = batches(sorted, |_, entries| entries >= SORTED_GROUP_ENTRIES);
+    groups.extend(
+        threads.try_map(sorted, |batch| {
+            Group::new(batch, |bundles| Ok(sorted_store(bundles, n_rows)))
+        })?,
+    );
+    Ok(groups)
+}
+
+impl Group {
+    fn new(
+        members: Vec<Vec<Arc<Feature>>>,
+        store: impl FnOnce(&[Bundle]) -> Result<Store>,
+    ) -> Result<Self> {
+        let mut n_slots = 0;
+        let place = |features: Vec<Arc<Feature>>| {
+            let size = features.iter().map(|feature| feature.n_codes()).product();
+            n_slots += size;
+            Bundle { features, offset: n_slots - size, n_slots: size }
+        };
+        let bundles: Vec<Bundle> = members.into_iter().map(place).collect();
+        Ok(Self { store: store(&bundles)?, bundles, n_slots })
+    }
+}
+
+/// Packs features with few codes into shared bytes.
+fn bundle(mut features: Vec<Arc<Feature>>, n_rows: usize) -> Vec<Vec<Arc<Feature>>> {
+    // Each node has to unpack a bundle's slots, which only enough rows repay.
+    let capacity = (n_rows / 128).clamp(16, 256);
+    features.sort_by_key(|feature| std::cmp::Reverse(feature.n_codes()));
+    let mut features = std::collections::VecDeque::from(features);
+    let mut bundles = Vec::new();
+    while let Some(largest) = features.pop_front() {
+        let mut n_slots = largest.n_codes();
+        let mut bundle = vec![largest];
+        while let Some(fitting) =
+            features.remove(features.partition_point(|f| n_slots * f.n_codes() > capacity))
+        {
+            n_slots *= fitting.n_codes();
+            bundle.push(fitting);
+        }
+        bundles.push(bundle);
+    }
+    bundles
+}
+
+/// Cuts `features` into batches of unbundled features, each closed once `is_full(slots, entries)`.
+fn batches(
+    features: Vec<Arc<Feature>>,
+    is_full: impl Fn(usize, usize) -> bool,
+) -> Vec<Vec<Vec<Arc<Feature>>>> {
+    let mut batches: Vec<Vec<_>> = Vec::new();
+    let (mut slots, mut entries) = (0, 0);
+    for feature in features {
+        if batches.is_empty()
+            || is_full(slots, entries)
+            || slots + feature.n_codes() > u32::MAX as usize
+        {
+            batches.push(Vec::new());
+            (slots, entries) = (0, 0);
+        }
+        slots += feature.n_codes();
+        entries += feature.n_uncommon;
+        batches.last_mut().expect("a batch is open").push(vec![feature]);
+    }
+    batches
+}
+
+fn dense_store(bundles: &[Bundle], n_rows: usize, threads: &Threads) -> Result<Store> {
+    let width = bundles.len();
+    let mut bytes = vec![0u8; n_rows * width];
+    threads.map(bytes.chunks_mut(TASK_ROWS * width).enumerate(), |(task, bytes)| {
+        for (tile, bytes) in bytes.chunks_mut(TILE_ROWS * width).enumerate() {
+            let first = task * TASK_ROWS + tile * TILE_ROWS;
+            let rows = first..first + bytes.len() / width;
+            for (column, bundle) in bundles.iter().enumerate() {
+                let packed = bundle.pack(rows.clone());
+                bytes
+                    .chunks_exact_mut(width)
+                    .zip(packed)
+                    .for_each(|(row, byte)| row[column] = byte);
+            }
+        }
+    })?;
+    Ok(Store::Dense(ByteRows::new(bytes, bundles.iter().map(|bundle| bundle.offset).collect())))
+}
+
+impl Bundle {
+    /// The bundle's byte for each of at most `TILE_ROWS` rows.
+    fn pack(&self, rows: std::ops::Range<usize>) -> [u8; TILE_ROWS] {
+        let mut packed = [0u8; TILE_ROWS];
+        for feature in self.features.iter().rev() {
+            let mut codes = [feature.common as u8; TILE_ROWS];
+            feature.read_bytes(rows.clone(), &mut codes);
+            // 256 codes wrap to 0 here, but such a feature is alone in its bundle.
+            let radix = feature.n_codes() as u8;
+            vectorized!(for (byte, code) in packed.iter_mut().zip(codes) {
+                *byte = *byte * radix + code;
+            });
+        }
+        packed
+    }
+}
+
+fn sparse_store(bundles: &[Bundle], n_rows: usize) -> Store {
+    let mut starts = vec![0; n_rows + 1];
+    let mut slots = Vec::new();
+    // By blocks of rows, so that the scattered writes stay in the cache.
+    for rows in blocks(n_rows, TASK_ROWS.max(n_rows / 16)) {
+        let mut next = vec![0; rows.len()];
+        for bundle in bundles {
+            bundle.features[0]
+                .for_each_uncommon(rows.clone(), |row, _| next[row - rows.start] += 1);
+        }
+        for (row, next) in rows.clone().zip(&mut next) {
+            starts[row + 1] = starts[row] + *next;
+            *next = starts[row];
+        }
+        slots.resize(starts[rows.end], 0);
+        for bundle in bundles {
+            bundle.features[0].for_each_uncommon(rows.clone(), |row, code| {
+                slots[next[row - rows.start]] = (bundle.offset + code) as u32;
+                next[row - rows.start] += 1;
+            });
+        }
+    }
+    slots.shrink_to_fit();
+    Store::Sparse(SlotRows::new(starts, slots))
+}
+
+/// A counting sort of each feature's rows by code.
+fn sorted_store(bundles: &[Bundle], n_rows: usize) -> Store {
+    let mut entries = Vec::new();
+    for bundle in bundles {
+        let feature = &bundle.features[0];
+        let mut next = vec![0u32; bundle.n_slots];
+        feature.for_each_uncommon(0..n_rows, |_, code| next[code] += 1);
+        let count = next.iter_mut().fold(0, |start, next| start + std::mem::replace(next, start));
+        let first = entries.len();
+        entries.resize(first + count as usize, Entry::default());
+        feature.for_each_uncommon(0..n_rows, |row, code| {
+            entries[first + next[code] as usize] =
+                Entry { row: row as u32, slot: (bundle.offset + code) as u32 };
+            next[code] += 1;
+        });
+    }
+    entries.shrink_to_fit();
+    Store::Sorted(entries)
+}

@@ -1,0 +1,99 @@
+//! From the caller's memory to the bins that trees are grown on.
+
+pub(crate) mod binned;
+mod binning;
+pub(crate) mod layout;
+pub(crate) mod quantile;
+mod ranking;
+mod summary;
+mod table;
+mod targets;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use table::{Compressed, Matrix, Table};
+pub use targets::{Queries, Targets};
+
+use crate::error::{Result, ensure};
+use crate::params::{MAX_BIN, Params, TreeMethod};
+use crate::threads::Threads;
+use binned::{Feature, Scale};
+use layout::Group;
+
+pub const MAX_ROWS: usize = i32::MAX as usize;
+pub const MAX_FEATURES: usize = 1 << 24;
+
+/// Binned features, laid out for one tree method and `max_bin`. Any number of fits can share them.
+pub struct TrainingData {
+    pub(crate) n_rows: usize,
+    pub(crate) n_features: usize,
+    /// The features whose bins are the same for every tree.
+    pub(crate) groups: Vec<Group>,
+    /// Finely binned features, whose bins `approx` merges anew for each tree.
+    pub(crate) fine: Vec<Arc<Feature>>,
+}
+
+impl TrainingData {
+    /// Bins `table`, which must be compressed by column if it is sparse.
+    ///
+    /// `n_levels` is empty, or has for each categorical feature the number of its levels. Such a
+    /// feature holds level numbers, and anything else in it is missing.
+    pub fn new(
+        table: &Table,
+        n_levels: &[Option<u32>],
+        targets: &Targets,
+        params: &Params,
+        threads: &Threads,
+    ) -> Result<Self> {
+        let (n_rows, n_features) = (table.n_rows(), table.n_columns());
+        ensure!(
+            (1..=MAX_FEATURES).contains(&n_features),
+            "X must have between 1 and {MAX_FEATURES} columns, got {n_features}"
+        );
+        ensure!(n_rows == targets.n_rows(), "X has {n_rows} rows but y has {}", targets.n_rows());
+        ensure!(
+            !matches!(table, Table::SparseRows(_)),
+            "a sparse table must be compressed by column for training"
+        );
+        params.check(n_features)?;
+        let max_bin = match params.tree_method {
+            TreeMethod::Exact => None,
+            TreeMethod::Approx => Some(MAX_BIN),
+            TreeMethod::Hist => Some(params.max_bin),
+        };
+        threads.run(|| {
+            let features = binning::bin(table, n_levels, targets.weights(), max_bin, threads)?;
+            let (fine, fixed): (Vec<_>, Vec<_>) =
+                features.into_iter().map(Arc::new).partition(|feature| {
+                    params.tree_method == TreeMethod::Approx
+                        && matches!(feature.scale, Scale::Cuts(_))
+                        && feature.n_bins() > feature.bin_budget(params.max_bin)
+                });
+            let groups = layout::arrange(&fixed, n_rows, threads)?;
+            Ok(Self { n_rows, n_features, groups, fine })
+        })
+    }
+}
+
+/// `0..length` in consecutive pieces of at most `size`.
+pub(crate) fn blocks(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..length).step_by(size).map(move |start| start..length.min(start + size))
+}
+
+/// Cuts equally long columns into blocks of `size` rows: for each block, a piece of every column.
+pub(crate) fn row_blocks<'a, T>(
+    columns: impl IntoIterator<Item = &'a mut [T]>,
+    size: usize,
+) -> Vec<(Range<usize>, Vec<&'a mut [T]>)> {
+    let mut pieces: Vec<(Range<usize>, Vec<&mut [T]>)> = Vec::new();
+    for column in columns {
+        if pieces.is_empty() {
+            pieces.extend(blocks(column.len(), size).map(|rows| (rows, Vec::new())));
+        }
+        for (block, piece) in pieces.iter_mut().zip(column.chunks_mut(size)) {
+            block.1.push(piece);
+        }
+    }
+    pieces
+}

@@ -1,0 +1,173 @@
+//! Views of the caller's feature values, in their own types and layouts.
+
+use std::ops::Range;
+
+use ndarray::{ArrayView2, s};
+
+use crate::error::{Result, ensure};
+
+/// A two-dimensional array with any strides.
+#[derive(Clone, Copy)]
+pub enum Matrix<'a> {
+    F32(ArrayView2<'a, f32>),
+    F64(ArrayView2<'a, f64>),
+    U8(ArrayView2<'a, u8>),
+    I32(ArrayView2<'a, i32>),
+    I64(ArrayView2<'a, i64>),
+}
+
+/// Evaluates `$body` with `$view` bound to the typed array.
+macro_rules! with_view {
+    ($matrix:expr, $view:ident => $body:expr) => {
+        match $matrix {
+            Matrix::F32($view) => $body,
+            Matrix::F64($view) => $body,
+            Matrix::U8($view) => $body,
+            Matrix::I32($view) => $body,
+            Matrix::I64($view) => $body,
+        }
+    };
+}
+
+trait Cell: Copy {
+    fn widen(self) -> f64;
+}
+
+macro_rules! impl_cell {
+    ($($number:ty),+) => {$(
+        impl Cell for $number {
+            #[inline(always)]
+            fn widen(self) -> f64 {
+                self as f64
+            }
+        }
+    )+};
+}
+impl_cell!(f32, f64, u8, i32, i64);
+
+impl Matrix<'_> {
+    pub fn shape(&self) -> (usize, usize) {
+        with_view!(self, view => view.dim())
+    }
+
+    /// Copies some rows of one column.
+    #[inline]
+    pub fn read(&self, column: usize, rows: Range<usize>, out: &mut [f64]) {
+        with_view!(self, view => {
+            let cells = view.column(column).slice_move(s![rows]);
+            cells.iter().enumerate().for_each(|(index, cell)| out[index] = cell.widen());
+        });
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        with_view!(self, view => view[[row, column]].widen())
+    }
+}
+
+/// A sparse matrix compressed into lanes, which are its rows or its columns.
+pub struct Compressed<'a> {
+    starts: &'a [i64],
+    indexes: &'a [i32],
+    values: Matrix<'a>,
+    lane_length: usize,
+    /// What an entry that is not stored stands for.
+    pub absent: f64,
+}
+
+impl<'a> Compressed<'a> {
+    /// Lane `i` owns `starts[i]..starts[i + 1]` of `indexes`, which must rise within it, and of
+    /// `values`, which is one column.
+    pub fn new(
+        starts: &'a [i64],
+        indexes: &'a [i32],
+        values: Matrix<'a>,
+        lane_length: usize,
+        absent: f64,
+    ) -> Result<Self> {
+        let is_lane = |lane: &[i32]| {
+            lane.is_sorted_by(|a, b| a < b)
+                && lane.first().is_none_or(|&first| first >= 0)
+                && lane.last().is_none_or(|&last| (last as usize) < lane_length)
+        };
+        let lane = |ends: &[i64]| indexes.get(ends[0] as usize..ends[1] as usize);
+        ensure!(
+            !starts.is_empty()
+                && values.shape() == (indexes.len(), 1)
+                && starts.windows(2).all(|ends| lane(ends).is_some_and(is_lane)),
+            "the sparse matrix's indexes are out of order or out of range"
+        );
+        Ok(Self { starts, indexes, values, lane_length, absent })
+    }
+
+    /// The positions of a lane's stored entries. Their values replace those in `values`.
+    pub fn lane(&self, lane: usize, values: &mut Vec<f64>) -> &'a [u32] {
+        let entries = self.starts[lane] as usize..self.starts[lane + 1] as usize;
+        values.resize(entries.len(), 0.0);
+        self.values.read(0, entries.clone(), values);
+        bytemuck::cast_slice(&self.indexes[entries])
+    }
+}
+
+/// Rows by features. NaN is missing.
+pub enum Table<'a> {
+    Dense(Matrix<'a>),
+    /// One matrix of a single column for each feature; see [`Table::from_columns`].
+    Columns(Vec<Matrix<'a>>),
+    /// The sparse form for prediction.
+    SparseRows(Compressed<'a>),
+    /// The sparse form for training.
+    SparseColumns(Compressed<'a>),
+}
+
+impl<'a> Table<'a> {
+    pub fn from_columns(columns: Vec<Matrix<'a>>) -> Result<Self> {
+        ensure!(
+            columns.iter().all(|column| column.shape() == (columns[0].shape().0, 1)),
+            "the columns of X differ in length"
+        );
+        Ok(Self::Columns(columns))
+    }
+
+    pub fn n_rows(&self) -> usize {
+        self.shape().0
+    }
+
+    pub fn n_columns(&self) -> usize {
+        self.shape().1
+    }
+
+    /// The number of stored values.
+    pub fn n_cells(&self) -> usize {
+        match self {
+            Self::SparseRows(sparse) | Self::SparseColumns(sparse) => sparse.indexes.len(),
+            _ => self.n_rows().saturating_mul(self.n_columns()),
+        }
+    }
+
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Dense(matrix) => matrix.shape(),
+            Self::Columns(columns) => (columns.first().map_or(0, |c| c.shape().0), columns.len()),
+            Self::SparseRows(sparse) => (sparse.starts.len() - 1, sparse.lane_length),
+            Self::SparseColumns(sparse) => (sparse.lane_length, sparse.starts.len() - 1),
+        }
+    }
+
+    /// The matrix that holds a feature of a dense table, and its column there.
+    #[inline]
+    pub(crate) fn locate(&self, feature: usize) -> (&Matrix<'a>, usize) {
+        match self {
+            Self::Dense(matrix) => (matrix, feature),
+            Self::Columns(columns) => (&columns[feature], 0),
+            _ => unreachable!("sparse tables are read by lane"),
+        }
+    }
+
+    /// Copies some rows of one feature of a dense table.
+    #[inline]
+    pub(crate) fn read(&self, feature: usize, rows: Range<usize>, out: &mut [f64]) {
+        let (matrix, column) = self.locate(feature);
+        matrix.read(column, rows, out);
+    }
+}

@@ -1,0 +1,75 @@
+//! The `approx` method: each tree's bins are fine bins, merged into groups of equal hessian.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::data::binned::{Code, Codes, Feature, Scale, with_codes};
+use crate::data::layout::{Group, arrange};
+use crate::data::quantile::bin_starts;
+use crate::error::Result;
+use crate::kernels::Sums;
+use crate::threads::Threads;
+
+/// Proposes bins, and remembers them for as long as the hessians stay the same.
+#[derive(Default)]
+pub struct Proposer(Mutex<Option<Arc<Proposal>>>);
+
+pub struct Proposal {
+    hessians: Vec<i64>,
+    pub groups: Vec<Group>,
+}
+
+impl Proposer {
+    pub fn propose(
+        &self,
+        fine: &[Arc<Feature>],
+        gradients: &[Sums],
+        max_bin: usize,
+        threads: &Threads,
+    ) -> Result<Arc<Proposal>> {
+        let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let hessians: Vec<i64> = gradients.iter().map(|row| row.h).collect();
+        let remembered = last().take().filter(|proposal| proposal.hessians == hessians);
+        let proposal = match remembered {
+            Some(proposal) => proposal,
+            None => {
+                let total = hessians.iter().sum();
+                let features = threads
+                    .map(fine, |feature| Arc::new(coarsen(feature, &hessians, total, max_bin)))?;
+                Arc::new(Proposal {
+                    groups: arrange(&features, hessians.len(), threads)?,
+                    hessians,
+                })
+            }
+        };
+        *last() = Some(proposal.clone());
+        Ok(proposal)
+    }
+}
+
+fn coarsen(fine: &Feature, hessians: &[i64], total: i64, max_bin: usize) -> Feature {
+    let Scale::Cuts(fine_cuts) = &fine.scale else { unreachable!("only quantile bins are fine") };
+    let mut weights = vec![0; fine.n_codes()];
+    fine.for_each_stored(0..hessians.len(), |row, code| weights[code] += hessians[row]);
+    weights[fine.common as usize] += total - weights.iter().sum::<i64>();
+    weights.truncate(fine.n_bins());
+
+    // Bins without a sampled row join the bin above, so that the lowest threshold stays a cut.
+    let occupied: Vec<u32> =
+        (0..fine.n_bins() as u32).filter(|&code| weights[code as usize] > 0).collect();
+    weights.retain(|&weight| weight > 0);
+    let starts = bin_starts(&weights, fine.bin_budget(max_bin));
+    let ends: Vec<usize> = starts.iter().map(|&start| occupied[start - 1] as usize + 1).collect();
+    let scale = Scale::Cuts(ends.iter().map(|&end| fine_cuts[end - 1]).collect());
+
+    let mut coarse_code: Vec<u16> = Vec::with_capacity(fine.n_codes());
+    for (code, end) in ends.into_iter().chain([fine.n_bins()]).enumerate() {
+        coarse_code.resize(end, code as u16);
+    }
+    let recode = |code: usize| coarse_code.get(code).map_or(scale.n_bins(), |code| code.index());
+    let mut codes = Codes::zeroed(fine.codes.len(), fine.missing.n_codes(&scale));
+    with_codes!(&mut codes, codes => with_codes!(&fine.codes, fine_codes => {
+        codes.iter_mut().zip(fine_codes).for_each(|(code, fine)| *code = Code::new(recode(fine.index())));
+    }));
+    let common = recode(fine.common as usize) as u32;
+    Feature { scale, codes, rows: fine.rows.clone(), common, ..*fine }
+}

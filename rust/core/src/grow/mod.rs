@@ -1,0 +1,24 @@
+//! Grows one tree from gradients.
+//!
+//! The `grower` decides which nodes to split and never touches a row. It asks the `finder`, which
+//! sums each node's rows by bin (`histogram`, `sorted`) and has a `scan` score the candidates.
+
+mod approx;
+mod categorical;
+mod features;
+mod finder;
+mod gain;
+mod gradients;
+mod grower;
+mod histogram;
+mod prune;
+mod rows;
+mod scan;
+mod sorted;
+mod split;
+
+pub use approx::Proposer;
+pub use gain::Bounds;
+pub use gradients::{Gradients, Preparation};
+pub use grower::{Grown, Soil, grow};
+pub use rows::Leaves;

@@ -1,0 +1,72 @@
+//! Elementary functions that vectorise, and give the same bits on every instruction set.
+
+/// Adding this rounds a small float to an integer, which lands in the low bits of the sum.
+const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+const LN2_HIGH: f64 = 6.931_471_803_691_238e-1;
+const LN2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+
+/// e^x, within 2 units in the last place.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    // x = k ln 2 + r with |r| <= ln 2 / 2, where 13 Taylor terms are enough.
+    let x = x.clamp(-746.0, 710.0);
+    let k = (x * std::f64::consts::LOG2_E + ROUNDER) - ROUNDER;
+    let r = (x - k * LN2_HIGH) - k * LN2_LOW;
+    let (r2, r4) = (r * r, (r * r) * (r * r));
+    let low = (1.0 / 2.0 + r * (1.0 / 6.0)) + r2 * (1.0 / 24.0 + r * (1.0 / 120.0));
+    let middle = (1.0 / 720.0 + r * (1.0 / 5040.0)) + r2 * (1.0 / 40_320.0 + r * (1.0 / 362_880.0));
+    let high = (1.0 / 3_628_800.0 + r * (1.0 / 39_916_800.0))
+        + r2 * (1.0 / 479_001_600.0 + r * (1.0 / 6_227_020_800.0));
+    let series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
+    // 2^k comes in two factors, so that overflow and underflow round as they should.
+    let half = (k * 0.5 + ROUNDER) - ROUNDER;
+    series * power_of_two(half) * power_of_two(k - half)
+}
+
+#[inline(always)]
+fn power_of_two(k: f64) -> f64 {
+    f64::from_bits((k + ROUNDER).to_bits().wrapping_add(1023) << 52)
+}
+
+/// p = 1 / (1 + e^-x) and 1 - p, each to full relative precision.
+#[inline(always)]
+pub fn sigmoid_pair(x: f64) -> (f64, f64) {
+    let tail = exp(-x.abs());
+    let large = 1.0 / (1.0 + tail);
+    let small = tail * large;
+    if x >= 0.0 { (large, small) } else { (small, large) }
+}
+
+/// An integer within a half of `x`, for |x| < 2^62. Unlike `as i64`, this vectorises everywhere.
+#[inline(always)]
+pub fn round_to_i64(x: f64) -> i64 {
+    const HALF_WORD: f64 = (1u64 << 32) as f64;
+    let integer = |shifted: f64| shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
+    let high = x * (1.0 / HALF_WORD) + ROUNDER;
+    let low = (x - (high - ROUNDER) * HALF_WORD) + ROUNDER;
+    (integer(high) << 32).wrapping_add(integer(low))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exp_matches_the_standard_library() {
+        for step in -70_000..70_000 {
+            let x = f64::from(step) * 0.010_123;
+            assert!((exp(x) / x.exp() - 1.0).abs() < 5e-16, "{x}");
+        }
+        assert_eq!([exp(0.0), exp(-1e9), exp(1e9)], [1.0, 0.0, f64::INFINITY]);
+        assert!(exp(f64::NAN).is_nan());
+    }
+
+    #[test]
+    fn rounding_matches_the_standard_library() {
+        for power in 0..150 {
+            for x in [1.33f64.powi(power), -1.33f64.powi(power)] {
+                assert_eq!(round_to_i64(x), x.round_ties_even() as i64);
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The hot loops, and the only `unsafe` code. Each is written once, for every instruction set.
+#![allow(unsafe_code)]
+
+pub mod histogram;
+pub mod math;
+pub mod partition;
+pub mod runs;
+pub mod search;
+mod sums;
+
+use std::sync::LazyLock;
+
+use fearless_simd::Level;
+
+use crate::error::{Result, invalid};
+pub use sums::Sums;
+
+/// The best instruction set within `RBOOST_SIMD`, or the variable's unknown value.
+static CHOICE: LazyLock<std::result::Result<(Level, &str), String>> = LazyLock::new(|| {
+    let cap = std::env::var("RBOOST_SIMD").unwrap_or_default();
+    let allowed = match cap.as_str() {
+        "scalar" => 0,
+        "avx2" => 1,
+        "avx512" | "" => 2,
+        _ => return Err(cap),
+    };
+    #[cfg(target_arch = "x86_64")]
+    let wider = [
+        Level::new().as_avx2().map(|level| (Level::Avx2(level), "avx2")),
+        Level::new().as_avx512().map(|level| (Level::Avx512(level), "avx512")),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let wider = [None; 2];
+    let best = wider.into_iter().take(allowed).flatten().last();
+    Ok(best.unwrap_or((Level::baseline(), "scalar")))
+});
+
+#[inline]
+pub fn simd_level() -> Level {
+    CHOICE.as_ref().map_or(Level::baseline(), |choice| choice.0)
+}
+
+/// The instruction set in use: `scalar` (the target's baseline), `avx2` or `avx512`.
+pub fn simd_level_name() -> Result<&'static str> {
+    match &*CHOICE {
+        Ok((_, name)) => Ok(name),
+        Err(cap) => Err(invalid!("RBOOST_SIMD must be scalar, avx2 or avx512, got {cap:?}")),
+    }
+}
+
+/// Compiles the body for each instruction set and runs the chosen one. What the body calls must
+/// be `#[inline(always)]` to benefit.
+macro_rules! vectorized {
+    ($simd:ident => $body:expr) => {
+        fearless_simd::dispatch!($crate::kernels::simd_level(), $simd => $body)
+    };
+    ($body:expr) => {
+        fearless_simd::dispatch!($crate::kernels::simd_level(), _ => $body)
+    };
+}
+pub(crate) use vectorized;
+
+/// Asks for `values[index]` to be brought into the cache. Any index is allowed.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    let _ = address;
+}

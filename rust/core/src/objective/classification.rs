@@ -1,0 +1,138 @@
+//! Losses for class labels.
+
+use super::pointwise::Pointwise;
+use super::{Derivatives, Objective, Start};
+use crate::data::{Targets, row_blocks};
+use crate::error::{Result, ensure};
+use crate::kernels::math::sigmoid_pair;
+use crate::kernels::vectorized;
+use crate::model::{Link, MAX_OUTPUTS};
+use crate::threads::Threads;
+
+/// The share at which a class with no rows starts, since its best score is −∞.
+const LEAST_SHARE: f64 = 1e-12;
+
+/// ln(1 + e^score) − y · score
+pub struct Logistic;
+
+impl Pointwise for Logistic {
+    const LINK: Link = Link::Logit;
+
+    fn check(&self, targets: &Targets) -> Result<()> {
+        targets.require("logistic labels must be between 0 and 1", |label| {
+            (0.0..=1.0).contains(&label)
+        })
+    }
+
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        let (p, q) = sigmoid_pair(score);
+        Derivatives { g: p * (1.0 - label) - q * label, h: p * q }
+    }
+
+    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
+        let share = || targets.mean(|row| labels[row]).clamp(LEAST_SHARE, 1.0 - LEAST_SHARE);
+        margin.is_none().then(share).map(|share| libm::log(share / (1.0 - share)))
+    }
+}
+
+/// ln Σ e^scoreₖ − score of class y
+pub struct Softmax {
+    n_classes: usize,
+}
+
+impl Softmax {
+    pub fn new(n_classes: Option<usize>, targets: &Targets) -> Result<Self> {
+        ensure!(
+            targets.n_columns() == 1,
+            "softmax takes one column of class numbers, but y has {} columns",
+            targets.n_columns()
+        );
+        let limit = n_classes.unwrap_or(MAX_OUTPUTS);
+        ensure!(
+            (2..=MAX_OUTPUTS).contains(&limit),
+            "n_classes must be between 2 and {MAX_OUTPUTS}, got {limit}"
+        );
+        let rule = format!("softmax labels must be whole numbers from 0 to {}", limit - 1);
+        targets.require(&rule, |label| {
+            label >= 0.0 && label < limit as f64 && label == label as u32 as f64
+        })?;
+        let seen =
+            || targets.labels().iter().fold(1.0, |largest, &label| label.max(largest)) as usize + 1;
+        Ok(Self { n_classes: n_classes.unwrap_or_else(seen) })
+    }
+}
+
+impl Objective for Softmax {
+    fn n_outputs(&self) -> usize {
+        self.n_classes
+    }
+
+    fn link(&self) -> Link {
+        Link::Softmax
+    }
+
+    fn derivatives(
+        &self,
+        targets: &Targets,
+        scores: &[f64],
+        out: &mut [Derivatives],
+        threads: &Threads,
+    ) -> Result<()> {
+        let n_rows = targets.n_rows();
+        let factor = self.n_classes as f64 / (self.n_classes - 1) as f64;
+        let blocks = row_blocks(out.chunks_mut(n_rows), (32_768 / self.n_classes).max(64));
+        threads.map(blocks, |(rows, outputs)| {
+            let mut shares = scores
+                .chunks(n_rows)
+                .map(|scores| &scores[rows.clone()])
+                .collect::<Vec<_>>()
+                .concat();
+            let mut shares: Vec<&mut [f64]> = shares.chunks_mut(rows.len()).collect();
+            Link::Softmax.apply_block(&mut shares);
+            let labels = &targets.labels()[rows];
+            for (class, (out, shares)) in outputs.into_iter().zip(shares).enumerate() {
+                vectorized!(
+                    for ((out, &p), &label) in out.iter_mut().zip(shares.iter()).zip(labels) {
+                        *out = Derivatives {
+                            g: p - f64::from(label == class as f64),
+                            h: factor * p * (1.0 - p),
+                        };
+                    }
+                );
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Iterative scaling: add ln(observed / predicted share) to each class until they agree.
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
+        const MAX_STEPS: usize = 200;
+        let (n_rows, labels) = (targets.n_rows(), targets.labels());
+        let observed = targets.class_shares(self.n_classes, |row| labels[row] as usize);
+        let observed: Vec<f64> =
+            observed.into_iter().map(|share| libm::log(share.max(LEAST_SHARE))).collect();
+        let mut start = observed.clone();
+        for margin in margin.into_iter().cycle().take(MAX_STEPS) {
+            let mut shares = margin.to_vec();
+            for (scores, start) in shares.chunks_mut(n_rows).zip(&start) {
+                scores.iter_mut().for_each(|score| *score += start);
+            }
+            Link::Softmax.apply(&mut shares, n_rows, &Threads::default())?;
+            let mut longest = 0.0f64;
+            for ((start, observed), shares) in
+                start.iter_mut().zip(&observed).zip(shares.chunks(n_rows))
+            {
+                let step =
+                    observed - libm::log(targets.mean(|row| shares[row]).max(f64::MIN_POSITIVE));
+                *start += step;
+                longest = longest.max(step.abs());
+            }
+            if longest < 1e-11 {
+                break;
+            }
+        }
+        let centre = start.iter().sum::<f64>() / self.n_classes as f64;
+        Ok(Start::Known(start.into_iter().map(|score| score - centre).collect()))
+    }
+}

@@ -1,0 +1,158 @@
+//! Better values for leaves than Newton's step, where that is missing or too long.
+
+use super::root::{RootSearch, Tolerance};
+use crate::data::Targets;
+use crate::error::Result;
+use crate::grow::{Bounds, Grown};
+use crate::model::{Condition, Node};
+use crate::objective::{Derivatives, Location, Objective};
+use crate::params::Params;
+use crate::threads::Threads;
+
+const MAX_TRIALS: usize = 40;
+
+/// Sets the leaves of one round's trees, from the scores that the round started with.
+pub struct LeafFitter<'a> {
+    pub objective: &'a dyn Objective,
+    pub targets: &'a Targets,
+    pub params: &'a Params,
+    pub scores: &'a [f64],
+    pub cap: Option<f64>,
+    pub threads: &'a Threads,
+}
+
+impl LeafFitter<'_> {
+    fn of_output<'s, T>(&self, cells: &'s [T], output: usize) -> &'s [T] {
+        &cells[output * self.targets.n_rows()..][..self.targets.n_rows()]
+    }
+
+    /// Sets every leaf by the loss's own rule.
+    pub fn refit(&self, tree: &mut Grown, output: usize, loss: &dyn Location) -> Result<()> {
+        let (labels, scores) =
+            (self.targets.column(loss.column(output)), self.of_output(self.scores, output));
+        let residual = |&row: &u32| {
+            (labels[row as usize] - scores[row as usize], self.targets.weight(row as usize))
+        };
+        let occupied = tree.sampled.iter().filter(|(_, rows)| !rows.is_empty());
+        let steps = self.threads.map(occupied, |(node, rows)| {
+            (node, loss.locate(output, &mut rows.iter().map(residual).collect::<Vec<_>>()))
+        })?;
+        self.set_steps(&mut tree.nodes, steps);
+        Ok(())
+    }
+
+    /// Each leaf's weighted sum of gradients, and of their sizes.
+    fn leaf_slopes(
+        &self,
+        leaves: &[(usize, &[u32])],
+        derivatives: &[Derivatives],
+    ) -> Result<Vec<(f64, f64)>> {
+        self.threads.map(leaves, |(_, rows)| {
+            let slopes = rows
+                .iter()
+                .map(|&row| self.targets.weight(row as usize) * derivatives[row as usize].g);
+            slopes.fold((0.0, 0.0), |(total, size), slope| (total + slope, size + slope.abs()))
+        })
+    }
+
+    /// The leaves whose steps carried their gradients well past zero, given those after the steps.
+    pub fn overshot(
+        &self,
+        tree: &Grown,
+        output: usize,
+        after: &[Derivatives],
+    ) -> Result<Vec<usize>> {
+        let leaves: Vec<_> = tree.sampled.iter().collect();
+        let slopes = self.leaf_slopes(&leaves, self.of_output(after, output))?;
+        // A sound step leaves 1 − learning_rate of the slope.
+        let limit = (1.0 - self.params.learning_rate).min(0.0) - 0.5;
+        let went_past = |&(&(node, _), (after, size)): &(&(usize, _), (f64, f64))| {
+            let before = tree.slopes[node];
+            // Where the rows' gradients still mostly cancel, the turn is noise or another tree's doing.
+            let turned = after / before < limit && after.abs() > 0.5 * size;
+            tree.nodes[node].value * before < 0.0 && (turned || !after.is_finite())
+        };
+        Ok(leaves.iter().zip(slopes).filter(went_past).map(|(&(node, _), _)| node).collect())
+    }
+
+    /// Moves the leaves in `guesses`, rising (node, distance) pairs, to the roots of their slopes.
+    /// Each trial serves them all with one call of the objective.
+    pub fn search(
+        &self,
+        tree: &mut Grown,
+        output: usize,
+        guesses: &[(usize, f64)],
+        scratch: &mut [Derivatives],
+    ) -> Result<()> {
+        let guess = |node: usize| {
+            guesses.binary_search_by_key(&node, |guess| guess.0).ok().map(|at| guesses[at].1)
+        };
+        let leaves: Vec<_> = tree
+            .sampled
+            .iter()
+            .filter(|&(node, _)| tree.slopes[node] != 0.0 && guess(node).is_some())
+            .collect();
+        let direction = |node: usize| -tree.slopes[node].signum();
+        let start = |&(node, _): &(usize, _)| {
+            RootSearch::new(-tree.slopes[node].abs(), guess(node).unwrap_or(1.0))
+        };
+        let mut searches: Vec<RootSearch> = leaves.iter().map(start).collect();
+        let mut scores = self.scores.to_vec();
+        let n_rows = self.targets.n_rows();
+        for _ in 0..MAX_TRIALS {
+            if searches.iter().all(RootSearch::is_done) {
+                break;
+            }
+            let trial = &mut scores[output * n_rows..][..n_rows];
+            let before = self.of_output(self.scores, output);
+            for (&(node, rows), search) in leaves.iter().zip(&searches) {
+                let step = if search.is_done() { 0.0 } else { direction(node) * search.trial };
+                rows.iter().for_each(|&row| trial[row as usize] = before[row as usize] + step);
+            }
+            self.objective.slopes(self.targets, &scores, output, scratch, self.threads)?;
+            let slopes = self.leaf_slopes(&leaves, self.of_output(scratch, output))?;
+            let mut distances: Vec<f64> = searches.iter().map(RootSearch::at_least).collect();
+            let scale = *distances.select_nth_unstable_by(searches.len() / 2, f64::total_cmp).1;
+            for ((search, &(node, _)), (slope, _)) in searches.iter_mut().zip(&leaves).zip(slopes) {
+                if !search.is_done() {
+                    search.report(
+                        direction(node) * slope,
+                        Tolerance { slope: 0.03, width: 0.05, scale },
+                    );
+                }
+            }
+        }
+        let found = leaves
+            .iter()
+            .zip(&searches)
+            .filter_map(|(&(node, _), search)| Some((node, direction(node) * search.root()?)));
+        let steps = found.collect();
+        self.set_steps(&mut tree.nodes, steps);
+        Ok(())
+    }
+
+    /// Gives leaves new steps, within the cap and the monotone constraints.
+    fn set_steps(&self, nodes: &mut [Node], steps: Vec<(usize, f64)>) {
+        steps.into_iter().for_each(|(node, step)| nodes[node].value = step);
+        let children = |node: &Node| node.branch.as_ref().map(|branch| branch.left as usize);
+        for index in (0..nodes.len()).rev() {
+            if let Some(left) = children(&nodes[index]) {
+                let (left, right) = (&nodes[left], &nodes[left + 1]);
+                let right_share = right.cover / (left.cover + right.cover).max(f64::MIN_POSITIVE);
+                nodes[index].value = left.value + right_share * (right.value - left.value);
+            }
+        }
+        let mut bounds =
+            vec![self.cap.map_or(Bounds::FREE, |cap| Bounds { low: -cap, high: cap }); nodes.len()];
+        for index in 0..nodes.len() {
+            nodes[index].value = bounds[index].clamp(nodes[index].value);
+            let Some(branch) = &nodes[index].branch else { continue };
+            let is_ordered = matches!(branch.condition, Condition::Below(threshold) if threshold > f64::NEG_INFINITY);
+            let monotone =
+                if is_ordered { self.params.monotone(branch.feature as usize) } else { 0 };
+            let left = branch.left as usize;
+            [bounds[left], bounds[left + 1]] =
+                bounds[index].divide(monotone, [nodes[left].value, nodes[left + 1].value]);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Boosting, one round at a time. The caller owns the loop, and so decides when to stop.
+
+mod leaves;
+mod root;
+mod start;
+
+use std::sync::Arc;
+
+use crate::data::{Targets, TrainingData};
+use crate::error::{Result, ensure};
+use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, grow};
+use crate::model::{Model, Tree, check_margin, check_outputs};
+use crate::objective::{Derivatives, Objective, Stepping};
+use crate::params::Params;
+use crate::random::Key;
+use crate::threads::Threads;
+use leaves::LeafFitter;
+
+const TASK_ROWS: usize = 32_768;
+/// Up to this many rows for each thread, a round's trees grow side by side.
+const SIDE_BY_SIDE_ROWS: usize = 250_000;
+/// Rows times outputs. Each takes about 28 bytes in a fit.
+pub const MAX_SCORES: usize = 1 << 31;
+
+/// What a fit learns from.
+pub struct Problem {
+    pub data: Arc<TrainingData>,
+    pub targets: Arc<Targets>,
+    pub objective: Box<dyn Objective>,
+    pub params: Params,
+    pub threads: Threads,
+}
+
+/// A fit in progress. After a round fails, the model keeps the earlier rounds but cannot go on.
+pub struct Trainer {
+    problem: Problem,
+    model: Model,
+    scores: Vec<f64>,
+    derivatives: Vec<Derivatives>,
+    /// Whether `derivatives` already belongs to `scores`.
+    has_derivatives: bool,
+    proposer: Proposer,
+}
+
+impl Problem {
+    fn check(&self) -> Result<()> {
+        let (n_rows, n_outputs) = (self.targets.n_rows(), self.objective.n_outputs());
+        check_outputs(n_outputs)?;
+        ensure!(n_rows == self.data.n_rows, "X has {} rows but y has {n_rows}", self.data.n_rows);
+        ensure!(
+            n_rows * n_outputs <= MAX_SCORES,
+            "{n_rows} rows times {n_outputs} outputs or classes is past the limit of {MAX_SCORES}"
+        );
+        self.params.check(self.data.n_features)
+    }
+
+    /// The longest step of a leaf.
+    fn cap(&self) -> Option<f64> {
+        let own = match self.objective.stepping() {
+            Stepping::Newton { cap } => cap,
+            _ => None,
+        };
+        self.params.max_delta_step.or(own).filter(|&cap| cap > 0.0)
+    }
+
+    fn fitter<'a>(&'a self, scores: &'a [f64]) -> LeafFitter<'a> {
+        let Self { targets, params, threads, .. } = self;
+        LeafFitter {
+            objective: &*self.objective,
+            targets,
+            params,
+            scores,
+            cap: self.cap(),
+            threads,
+        }
+    }
+
+    /// Adds the trees' shrunken steps to `scores`.
+    fn add_steps(&self, trees: &[Grown], scores: &mut [f64]) -> Result<()> {
+        let outputs = scores.chunks_mut(self.data.n_rows).zip(trees);
+        let tasks = outputs.flat_map(|(scores, tree)| {
+            scores.chunks_mut(TASK_ROWS).enumerate().map(move |task| (task, tree))
+        });
+        self.threads.map(tasks, |((task, scores), tree)| {
+            for leaves in [&tree.sampled, &tree.others] {
+                leaves.add_to(scores, task * TASK_ROWS, |node| {
+                    tree.nodes[node].value * self.params.learning_rate
+                });
+            }
+        })?;
+        Ok(())
+    }
+}
+
+impl Trainer {
+    /// Starts from `base_score`, which is solved for if it is `None`, plus each row's `margin`.
+    pub fn new(
+        problem: Problem,
+        base_score: Option<Vec<f64>>,
+        margin: Option<&[f64]>,
+    ) -> Result<Self> {
+        problem.check()?;
+        let (objective, n_rows) = (&*problem.objective, problem.data.n_rows);
+        margin.map_or(Ok(()), |margin| check_margin(margin, n_rows, objective.n_outputs()))?;
+        let base_score = match base_score.as_deref() {
+            None => start::solve(objective, &problem.targets, margin, &problem.threads)?,
+            Some(&[shared]) => vec![shared; objective.n_outputs()],
+            Some(each) => each.to_vec(),
+        };
+        ensure!(
+            base_score.len() == objective.n_outputs(),
+            "base_score must have one value or {}, got {}",
+            objective.n_outputs(),
+            base_score.len()
+        );
+        let model = Model::new(problem.data.n_features, base_score, objective.link())?;
+        let scores = model.start_scores(n_rows, margin)?;
+        Self::resume(problem, model, scores)
+    }
+
+    /// Goes on from `model`, whose raw `scores` for the training rows are given.
+    pub fn resume(problem: Problem, model: Model, scores: Vec<f64>) -> Result<Self> {
+        problem.check()?;
+        let objective = &problem.objective;
+        ensure!(
+            model.n_features() == problem.data.n_features
+                && model.n_outputs() == objective.n_outputs()
+                && *model.link() == objective.link()
+                && scores.len() == model.n_outputs() * problem.data.n_rows,
+            "cannot resume: the model's features, outputs or link differ from those of this data and objective"
+        );
+        let derivatives = bytemuck::zeroed_vec(scores.len());
+        Ok(Self {
+            problem,
+            model,
+            scores,
+            derivatives,
+            has_derivatives: false,
+            proposer: Proposer::default(),
+        })
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The raw scores of the training rows, one output after another.
+    pub fn scores(&self) -> &[f64] {
+        &self.scores
+    }
+
+    /// Adds a tree for each output, with this learning rate.
+    pub fn round(&mut self, learning_rate: f64) -> Result<()> {
+        self.problem.params.learning_rate = learning_rate;
+        self.problem.params.check(self.problem.data.n_features)?;
+        let mut trees = if matches!(self.problem.objective.stepping(), Stepping::Guarded) {
+            self.guarded_round()?
+        } else {
+            self.problem.threads.clone().run(|| {
+                let (trees, _) = self.grow_trees()?.into_iter().unzip::<_, _, Vec<_>, Vec<_>>();
+                self.problem.add_steps(&trees, &mut self.scores)?;
+                Ok(trees)
+            })?
+        };
+        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
+        nodes.for_each(|node| node.value *= learning_rate);
+        self.model.push_round(
+            trees
+                .into_iter()
+                .enumerate()
+                .map(|(output, tree)| Tree { output, nodes: tree.nodes })
+                .collect(),
+        )
+    }
+
+    /// Each output's tree, and whether it grew without curvature.
+    fn grow_trees(&mut self) -> Result<Vec<(Grown, bool)>> {
+        let Problem { data, targets, objective, params, threads } = &self.problem;
+        if !std::mem::take(&mut self.has_derivatives) {
+            objective.derivatives(targets, &self.scores, &mut self.derivatives, threads)?;
+        }
+        let round = self.model.n_rounds();
+        let key = Key::new(params.random_state).with(round);
+        let stepping = objective.stepping();
+        let preparation = Preparation {
+            weights: targets.weights(),
+            flatten: matches!(stepping, Stepping::Guarded),
+            rescale: objective.rescales(),
+            subsample: params.subsample,
+            key: key.with(0),
+        };
+        let grow_one = |(output, derivatives)| {
+            let gradients = &Gradients::new(derivatives, &preparation, round, threads)?;
+            let propose =
+                || self.proposer.propose(&data.fine, gradients.rows, params.max_bin, threads);
+            let proposal = (!data.fine.is_empty()).then(propose).transpose()?;
+            let groups: Vec<_> = data
+                .groups
+                .iter()
+                .chain(proposal.iter().flat_map(|proposal| &proposal.groups))
+                .collect();
+            // Without curvature, Newton's steps are not in the units of the cap.
+            let cap = self
+                .problem
+                .cap()
+                .filter(|_| !gradients.is_flat && !matches!(stepping, Stepping::Refit(_)));
+            let (n_features, weights, key) =
+                (data.n_features, targets.weights(), key.with(1).with(output));
+            let mut tree = grow(&Soil {
+                groups: &groups,
+                n_features,
+                gradients,
+                weights,
+                params,
+                cap,
+                key,
+                threads,
+            })?;
+            if let Stepping::Refit(loss) = stepping {
+                self.problem.fitter(&self.scores).refit(&mut tree, output, loss)?;
+            }
+            Ok((tree, gradients.is_flat))
+        };
+        let outputs = self.derivatives.chunks_mut(data.n_rows).enumerate();
+        threads.run(|| match data.n_rows <= SIDE_BY_SIDE_ROWS * threads.count() {
+            true => threads.try_map(outputs, grow_one),
+            false => outputs.map(grow_one).collect(),
+        })
+    }
+
+    /// A round whose leaves are searched where they have no curvature or have overshot.
+    fn guarded_round(&mut self) -> Result<Vec<Grown>> {
+        let (mut trees, flat): (Vec<Grown>, Vec<bool>) = self.grow_trees()?.into_iter().unzip();
+        let problem = &self.problem;
+        let before = self.scores.clone();
+        let fitter = problem.fitter(&before);
+        for (output, tree) in trees.iter_mut().enumerate().filter(|&(output, _)| flat[output]) {
+            let guess = self.last_step(output);
+            let guesses: Vec<_> = tree.sampled.iter().map(|(node, _)| (node, guess)).collect();
+            fitter.search(tree, output, &guesses, &mut self.derivatives)?;
+        }
+        problem.add_steps(&trees, &mut self.scores)?;
+        if flat.iter().all(|&flat| flat) {
+            return Ok(trees);
+        }
+
+        // The next round needs these derivatives anyway, unless they show an overshoot.
+        problem.objective.derivatives(
+            &problem.targets,
+            &self.scores,
+            &mut self.derivatives,
+            &problem.threads,
+        )?;
+        let overshot = |(output, tree)| fitter.overshot(tree, output, &self.derivatives);
+        let overshot: Vec<Vec<usize>> =
+            trees.iter().enumerate().map(overshot).collect::<Result<_>>()?;
+        self.has_derivatives = overshot.iter().all(Vec::is_empty);
+        if !self.has_derivatives {
+            for (output, (tree, nodes)) in trees
+                .iter_mut()
+                .zip(overshot)
+                .enumerate()
+                .filter(|(_, (_, nodes))| !nodes.is_empty())
+            {
+                let taken =
+                    |node: usize| (node, tree.nodes[node].value * problem.params.learning_rate);
+                let guesses: Vec<_> = nodes.into_iter().map(taken).collect();
+                fitter.search(tree, output, &guesses, &mut self.derivatives)?;
+            }
+            self.scores.copy_from_slice(&before);
+            problem.add_steps(&trees, &mut self.scores)?;
+        }
+        Ok(trees)
+    }
+
+    /// The median full step of an output's last tree, as a first guess for the next.
+    fn last_step(&self, output: usize) -> f64 {
+        let last = self.model.trees().iter().rev().find(|tree| tree.output == output);
+        let leaves = last.iter().flat_map(|tree| &tree.nodes).filter(|node| node.branch.is_none());
+        let mut steps: Vec<f64> = leaves.map(|node| node.value.abs()).collect();
+        steps.sort_unstable_by(f64::total_cmp);
+        steps.get(steps.len() / 2).map_or(1.0, |step| step / self.problem.params.learning_rate)
+    }
+}

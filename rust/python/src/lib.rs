@@ -1,0 +1,32 @@
+//! `rboost._core`: the thin binding of the engine. `python/rboost/_core.pyi` describes it.
+//!
+//! Settings cross as JSON. Scores and labels cross as C-ordered arrays of shape (outputs, rows).
+
+mod arrays;
+mod callback;
+mod data;
+mod model;
+mod runtime;
+mod training;
+
+use pyo3::prelude::*;
+
+/// It keeps freed memory, which the trees reuse, and asks for huge pages, which speed up gathers.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    use crate::{
+        callback::Callback,
+        data::{Bins, Targets, check_params},
+        model::Model,
+        runtime::{available_threads, simd_level},
+        training::{Metric, Trainer, check_labels},
+    };
+}

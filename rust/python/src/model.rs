@@ -1,0 +1,186 @@
+//! An immutable model: its predictions, its trees and its file.
+
+use std::path::PathBuf;
+
+use numpy::{PyArray1, PyArray2, PyReadonlyArray2, PyReadwriteArray2, prelude::*};
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use rboost_core::Threads;
+use rboost_core::data::Table;
+use rboost_core::model::{self, Branch, Condition};
+use rboost_core::predict::{Predictor, add_rounds};
+
+use crate::arrays::{TableArrays, optional_slice, to_numpy};
+use crate::runtime::{parse, raise, threads};
+
+#[pyclass(frozen, module = "rboost._core")]
+pub struct Model(Predictor);
+
+impl Model {
+    pub fn new(model: model::Model) -> Self {
+        Self(Predictor::new(model))
+    }
+
+    pub fn inner(&self) -> &model::Model {
+        self.0.model()
+    }
+}
+
+fn threads_for(
+    table: &Table,
+    n_trees: usize,
+    n_jobs: Option<usize>,
+) -> rboost_core::Result<Threads> {
+    threads(n_jobs, table.n_rows().saturating_mul(n_trees + 1))
+}
+
+#[pymethods]
+impl Model {
+    #[getter]
+    fn n_features(&self) -> usize {
+        self.inner().n_features()
+    }
+
+    #[getter]
+    fn n_rounds(&self) -> usize {
+        self.inner().n_rounds()
+    }
+
+    #[getter]
+    fn n_trees(&self) -> usize {
+        self.inner().trees().len()
+    }
+
+    #[getter]
+    fn base_score(&self) -> Vec<f64> {
+        self.inner().base_score().to_vec()
+    }
+
+    fn truncated(&self, n_rounds: usize) -> Self {
+        let mut model = self.inner().clone();
+        model.truncate(n_rounds);
+        Self::new(model)
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        table: TableArrays,
+        n_rounds: usize,
+        margin: Option<PyReadonlyArray2<f64>>,
+        raw: bool,
+        n_jobs: Option<usize>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (table, margin) = (table.view()?, optional_slice(&margin)?);
+        let scores = py.detach(|| {
+            self.0.predict(
+                &table,
+                n_rounds,
+                margin,
+                raw,
+                &threads_for(&table, self.n_trees(), n_jobs)?,
+            )
+        });
+        Ok(to_numpy(py, (self.inner().n_outputs(), table.n_rows()), scores.map_err(raise)?))
+    }
+
+    fn add_round(
+        &self,
+        py: Python,
+        round: usize,
+        table: TableArrays,
+        mut scores: PyReadwriteArray2<f64>,
+        n_jobs: Option<usize>,
+    ) -> PyResult<()> {
+        let (model, table, scores) = (self.inner(), table.view()?, scores.as_slice_mut()?);
+        let added = py.detach(|| {
+            add_rounds(
+                model,
+                round..round + 1,
+                &table,
+                scores,
+                &threads_for(&table, 4 * model.n_outputs(), n_jobs)?,
+            )
+        });
+        added.map_err(raise)
+    }
+
+    fn apply_link<'py>(
+        &self,
+        py: Python<'py>,
+        scores: PyReadonlyArray2<f64>,
+        n_jobs: Option<usize>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (mut values, n_rows) = (scores.to_vec()?, scores.shape()[1]);
+        let work = values.len() / 4;
+        py.detach(|| self.inner().link().apply(&mut values, n_rows, &threads(n_jobs, work)?))
+            .map_err(raise)?;
+        Ok(to_numpy(py, (scores.shape()[0], n_rows), values))
+    }
+
+    fn leaves<'py>(
+        &self,
+        py: Python<'py>,
+        table: TableArrays,
+        n_jobs: Option<usize>,
+    ) -> PyResult<Bound<'py, PyArray2<i32>>> {
+        let table = table.view()?;
+        let leaves =
+            py.detach(|| self.0.leaves(&table, &threads_for(&table, self.n_trees(), n_jobs)?));
+        Ok(to_numpy(py, (table.n_rows(), self.n_trees()), leaves.map_err(raise)?))
+    }
+
+    /// The fields of an `rboost.Tree`, with categories as level numbers.
+    fn tree<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyDict>> {
+        let tree = self.inner().trees().get(index).ok_or_else(|| PyIndexError::new_err(index))?;
+        let branches = || tree.nodes.iter().map(|node| node.branch.as_ref());
+        let indexes = |field: fn(&Branch) -> u32| {
+            PyArray1::from_iter(py, branches().map(|b| b.map_or(-1, |b| field(b) as i32)))
+        };
+        let (mut thresholds, categories) = (vec![0.0; tree.nodes.len()], PyDict::new(py));
+        for (node, branch) in branches().enumerate() {
+            match branch.map(|branch| &branch.condition) {
+                Some(Condition::Below(threshold)) => thresholds[node] = *threshold,
+                Some(Condition::In(levels)) => categories.set_item(node, levels)?,
+                None => {}
+            }
+        }
+        let fields = PyDict::new(py);
+        fields.set_item("output", tree.output)?;
+        fields.set_item("feature", indexes(|branch| branch.feature))?;
+        fields.set_item("left", indexes(|branch| branch.left))?;
+        fields.set_item("right", indexes(|branch| branch.left + 1))?;
+        fields.set_item("threshold", PyArray1::from_vec(py, thresholds))?;
+        fields.set_item("categories", categories)?;
+        fields.set_item(
+            "missing_left",
+            PyArray1::from_iter(py, branches().map(|b| b.is_some_and(|b| b.missing_left))),
+        )?;
+        fields.set_item(
+            "gain",
+            PyArray1::from_iter(py, branches().map(|b| b.map_or(0.0, |b| b.gain))),
+        )?;
+        fields
+            .set_item("value", PyArray1::from_iter(py, tree.nodes.iter().map(|node| node.value)))?;
+        fields
+            .set_item("cover", PyArray1::from_iter(py, tree.nodes.iter().map(|node| node.cover)))?;
+        Ok(fields)
+    }
+
+    fn to_json(&self, py: Python, metadata: &str) -> PyResult<String> {
+        let metadata = parse(metadata)?;
+        Ok(py.detach(|| self.inner().to_json(metadata)))
+    }
+
+    #[staticmethod]
+    fn from_json(py: Python, json: &[u8]) -> PyResult<(Self, String)> {
+        let (model, metadata) = py.detach(|| model::Model::from_json(json)).map_err(raise)?;
+        Ok((Self::new(model), metadata.to_string()))
+    }
+
+    fn save(&self, py: Python, path: PathBuf, metadata: &str) -> PyResult<()> {
+        let metadata = parse(metadata)?;
+        py.detach(|| self.inner().save(&path, metadata)).map_err(raise)
+    }
+}

@@ -1,0 +1,51 @@
+//! Errors, settings and threads at the border with Python.
+
+use std::sync::Mutex;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use rboost_core::{Error, Threads};
+use serde::de::DeserializeOwned;
+
+/// What a signal handler raised while the engine was running. Only the main thread sets it.
+static SIGNALLED: Mutex<Option<PyErr>> = Mutex::new(None);
+
+/// The exception that a user would expect for an engine error.
+pub fn raise(error: Error) -> PyErr {
+    match error {
+        Error::Invalid(message) => PyValueError::new_err(message),
+        Error::Io(error) => error.into(),
+        Error::Callback(error) => match error.downcast::<PyErr>() {
+            Ok(error) => *error,
+            Err(error) => PyRuntimeError::new_err(error.to_string()),
+        },
+        Error::Interrupted => {
+            let signalled = SIGNALLED.lock().ok().and_then(|mut signalled| signalled.take());
+            signalled.unwrap_or_else(|| PyKeyboardInterrupt::new_err(()))
+        }
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+/// Threads for a job of about `work` steps, which a signal such as Ctrl-C interrupts.
+pub fn threads(n_jobs: Option<usize>, work: usize) -> rboost_core::Result<Threads> {
+    Ok(Threads::new(n_jobs, work)?.with_interrupt(|| {
+        let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) else {
+            return false;
+        };
+        SIGNALLED.lock().map(|mut signalled| *signalled = Some(raised)).is_ok()
+    }))
+}
+
+#[pyfunction]
+pub fn available_threads() -> usize {
+    Threads::available()
+}
+
+#[pyfunction]
+pub fn simd_level() -> PyResult<&'static str> {
+    rboost_core::simd_level_name().map_err(raise)
+}

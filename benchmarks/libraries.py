@@ -78,7 +78,8 @@ def train_lightgbm(work, data, threads, quantized=False):
         "max_bin": MAX_BIN - 1,
         "lambda_l2": LAMBDA,
         "min_sum_hessian_in_leaf": MIN_CHILD_WEIGHT,
-        "min_data_in_leaf": 1,
+        # Its estimate of a leaf's rows is rough when quantized, and a limit of 1 then aborts it.
+        "min_data_in_leaf": 20 if quantized else 1,
         "bagging_freq": int("subsample" in work.sampling),
         "use_quantized_grad": quantized,
         "num_threads": threads,

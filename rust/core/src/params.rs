@@ -34,6 +34,16 @@ pub enum GrowPolicy {
     Lossguide,
 }
 
+/// Whose choices to follow where libraries differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Conventions {
+    Rboost,
+    /// A fixed floor on the gain, a fixed side for missing values that a node never saw, and
+    /// plain Newton steps for custom objectives.
+    Xgboost,
+}
+
 /// The engine's settings. `docs/parameters.md` gives their meanings.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,6 +70,7 @@ pub struct Params {
     /// Groups of features that may share a path. A feature in no group is a group of its own.
     pub interaction_constraints: Option<Vec<Vec<usize>>>,
     pub random_state: u64,
+    pub conventions: Conventions,
 }
 
 impl Default for Params {
@@ -84,6 +95,7 @@ impl Default for Params {
             monotone_constraints: Vec::new(),
             interaction_constraints: None,
             random_state: 0,
+            conventions: Conventions::Rboost,
         }
     }
 }

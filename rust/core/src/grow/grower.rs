@@ -13,9 +13,12 @@ use crate::data::layout::Group;
 use crate::error::Result;
 use crate::kernels::Sums;
 use crate::model::Node;
-use crate::params::{GrowPolicy, Params, Pruning};
+use crate::params::{Conventions, GrowPolicy, Params, Pruning};
 use crate::random::Key;
 use crate::threads::Threads;
+
+/// XGBoost's floor of 1e-6, on a gain that lacks the ½.
+const XGBOOST_LEAST_GAIN: f64 = 0.5e-6;
 
 /// What a tree grows from.
 pub struct Soil<'a> {
@@ -130,7 +133,10 @@ impl<'a> Grower<'a> {
             let draft = &mut self.drafts[node];
             let (gain, merit) = (0.5 * (split.score - draft.score), split.merit - draft.score);
             let gain = self.regulariser.real_gain(gain);
-            if self.soil.params.pruning == Pruning::Pre && !reaches_gamma(gain, self.soil.params) {
+            let params = self.soil.params;
+            if (params.pruning == Pruning::Pre && !reaches_gamma(gain, params))
+                || (params.conventions == Conventions::Xgboost && gain <= XGBOOST_LEAST_GAIN)
+            {
                 self.finder.release(node);
                 continue;
             }

@@ -8,10 +8,11 @@ use super::gain::Regulariser;
 use super::rows::Rows;
 use super::split::{Rule, Split};
 use super::{Grown, Soil};
+use crate::data::binned::Missing;
 use crate::error::Result;
 use crate::kernels::Sums;
 use crate::model::{Branch, Condition, Node};
-use crate::params::Params;
+use crate::params::{Conventions, Params, TreeMethod};
 
 /// A node as grown, in fixed-point units. Children come after their parent.
 pub struct Draft {
@@ -130,7 +131,13 @@ fn choose_unseen_sides(drafts: &mut [Draft], finder: &Finder, soil: &Soil) -> Re
     for (id, draft) in drafts.iter_mut().enumerate().rev() {
         if let Some(DraftSplit { split, left: Some(left), .. }) = &mut draft.split {
             let (left, right) = (weights[*left], weights[*left + 1]);
-            split.missing_left.get_or_insert(left > right * (1.0 + 1e-10));
+            split.missing_left.get_or_insert(match soil.params.conventions {
+                Conventions::Rboost => left > right * (1.0 + 1e-10),
+                Conventions::Xgboost => {
+                    soil.params.tree_method == TreeMethod::Exact
+                        && split.feature.missing == Missing::None
+                }
+            });
             weights[id] = left + right;
         }
     }

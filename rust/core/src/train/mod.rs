@@ -11,7 +11,7 @@ use crate::error::{Result, ensure};
 use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, grow};
 use crate::model::{Model, Tree, check_margin, check_outputs};
 use crate::objective::{Derivatives, Objective, Stepping};
-use crate::params::Params;
+use crate::params::{Conventions, Params};
 use crate::random::Key;
 use crate::threads::Threads;
 use leaves::LeafFitter;
@@ -184,7 +184,8 @@ impl Trainer {
         let stepping = objective.stepping();
         let preparation = Preparation {
             weights: targets.weights(),
-            flatten: matches!(stepping, Stepping::Guarded),
+            flatten: matches!(stepping, Stepping::Guarded)
+                && params.conventions == Conventions::Rboost,
             rescale: objective.rescales(),
             subsample: params.subsample,
             key: key.with(0),
@@ -240,7 +241,7 @@ impl Trainer {
             fitter.search(tree, output, &guesses, &mut self.derivatives)?;
         }
         problem.add_steps(&trees, &mut self.scores)?;
-        if flat.iter().all(|&flat| flat) {
+        if flat.iter().all(|&flat| flat) || problem.params.conventions == Conventions::Xgboost {
             return Ok(trees);
         }
 

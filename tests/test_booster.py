@@ -141,7 +141,7 @@ FAILURES = [
     ({"objective": lambda y, raw: (raw[1:], 1.0)}, ValueError, r"\(300,\)"),
     ({"objective": "logistic"}, ValueError, "between 0 and 1|resume"),
     ({"objective": "squared_eror"}, ValueError, "did you mean 'squared_error'"),
-    ({"eval_metric": "rmsee"}, ValueError, "'rmse'"),
+    ({"eval_metric": "rmsee"}, ValueError, "did you mean 'rmse'"),
     ({"tree_method": "histo"}, ValueError, "did you mean 'hist'"),
     ({"learning_rate": 0}, ValueError, "learning_rate must be above 0"),
     ({"learning_rate": np.nan}, ValueError, "learning_rate must be finite"),

@@ -8,6 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+import reference
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -15,7 +17,10 @@ def check_missing_values(variables, printed):
     gains = [float(gain) for gain in re.findall(r"best gain +(\S+)", printed)]
     assert len(gains) == 70
     assert gains[-1] < gains[0] / 20
-    assert variables["error"] < 0.6 * variables["error_of_mean"]
+    settings = reference.Settings(n_estimators=70, max_depth=3, learning_rate=0.05)
+    start, roots, _ = reference.boost(settings, variables["X_train"], variables["y_train"])
+    expected = start + 0.05 * sum(root.predict(variables["X_test"]) for root in roots)
+    assert f"RMSE: {np.sqrt(np.mean((expected - variables['y_test']) ** 2)):.2f}" in printed
     assert plt.imread("missing_values.png").std() > 0
 
 

@@ -27,7 +27,7 @@ def proposed_cuts(x, tree_method, max_bin, weights=None, margin=None):
 
 
 def heaviest_bin(x, cuts, weights):
-    """In shares of 1 / the number of bins. A bin of one value cannot be cut, so is left out."""
+    """Its share of the weight. A bin of one value cannot be cut, so is left out."""
     bins = np.searchsorted(cuts, x, side="right")
     n_values = np.bincount(np.searchsorted(cuts, np.unique(x), side="right"))
     return np.bincount(bins, weights)[n_values > 1].max() / weights.sum()
@@ -55,7 +55,9 @@ def test_approx_weighs_rows_by_hessian_and_hist_does_not(rng):
 @pytest.mark.parametrize("distribution", ["sorted", "zero inflated"])
 def test_the_bound_holds_where_quantiles_come_from_a_sample(distribution, method, rng):
     x = DISTRIBUTIONS[distribution](rng, 250_000)
-    assert heaviest_bin(x, proposed_cuts(x, method, 256), np.ones(len(x))) < 2 / 256
+    cuts = proposed_cuts(x, method, 256)
+    # No cut can divide the zeros, and their nearest neighbours may be outside the sample.
+    assert heaviest_bin(x, cuts, np.ones(len(x)) * (x != 0)) < 2 / 256
 
 
 @pytest.mark.parametrize("method", ["hist", "approx"])

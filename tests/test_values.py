@@ -82,7 +82,7 @@ def test_a_bad_per_row_value_is_refused_by_row(name, bad, rng):
     X, y = regression(rng, 20)
     given = {"y": list(y), name: [1.0] * 20}
     given[name][13] = bad
-    with pytest.raises(ValueError, match=rf"{name}.*row 13"):
+    with pytest.raises(ValueError, match=rf"(?=.*\b{name}\b).*row 13"):
         rboost.Booster().fit(X, **given)
 
 

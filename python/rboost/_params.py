@@ -4,6 +4,7 @@ import json
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
@@ -111,6 +112,7 @@ _TYPES: dict[str, Any] = {field.name: field.type for field in fields(Parameters)
 NAMES = tuple(_TYPES)
 # The round loop reads these. The engine reads the other scalars, and checks their ranges.
 _LOOP_NUMBERS = ("n_estimators", "early_stopping_rounds", "target_loss", "n_jobs")
+_MAX_THREADS = 1024
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -123,8 +125,6 @@ def check_names(names: Iterable[str]) -> None:
 def checked(given: Parameters) -> Parameters:
     """Return a copy whose numbers and choices are plain values of their declared types."""
     params = Parameters(**{name: _plain(name, getattr(given, name)) for name in NAMES})
-    if params.early_stopping_rounds == 0:
-        raise ValueError("early_stopping_rounds must be at least 1, or None, got 0")
     if params.categorical_features is not None:
         params.categorical_features = _listed("categorical_features", params.categorical_features)
     _core.check_params(json.dumps(_engine_scalars(params)), 0)
@@ -140,6 +140,8 @@ def thread_count(n_jobs: Any) -> int | None:
             f"n_jobs must be a number of threads, or None or -1 for all, got {n_jobs!r}"
         )
     count = int(n_jobs)
+    if count > _MAX_THREADS:
+        raise ValueError(f"n_jobs must be at most {_MAX_THREADS}, got {count}")
     return count if count > 0 else max(1, _core.available_threads() + 1 + count)
 
 
@@ -188,6 +190,8 @@ def _plain(name: str, value: Any) -> Any:
         if not isinstance(value, str) or value not in get_args(declared):
             raise ValueError(unknown(name, value, get_args(declared)))
         return value
+    if declared == int | None and isinstance(value, numbers.Integral) and int(value) < 1:
+        raise ValueError(f"{name} must be at least 1, or None for no limit, got {value}")
     return whole(name, value) if declared in (int, int | None) else _real(name, value)
 
 
@@ -203,9 +207,10 @@ def whole(name: str, value: Any) -> int:
 def _real(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, got {value}")
-    return float(value)
+    with suppress(OverflowError):
+        if math.isfinite(value):
+            return float(value)
+    raise ValueError(f"{name} must be finite, got {value}")
 
 
 def _listed(name: str, values: Any) -> list[Any]:

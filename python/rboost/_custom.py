@@ -115,7 +115,9 @@ class BoundObjective:
     def derivatives(self, scores: Floats, output: int | None = None) -> tuple[Floats, Floats]:
         """Compute gradients and hessians, or with an `output`, at least its gradients."""
         if self._gradient is None:
-            return self.differences.derivatives(scores, output)
+            if output is None:
+                return self.differences.derivatives(scores)
+            return self.differences.slopes(scores, output), np.zeros((1, 1))
         raw, name = as_rows(scores), self._gradient.name
         returned = self._gradient(raw)
         if not isinstance(returned, tuple | list) or len(returned) != 2:

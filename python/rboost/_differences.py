@@ -14,6 +14,9 @@ _STEP = 2.0**-13
 _COARSE = 2.0**-7
 _SHRINK = 2.0**-7
 _MAX_SHRINKS = 12
+# Only these bits of a difference are sure. Without the rest, equal derivatives come out equal.
+_GRADIENT_BITS = 28
+_HESSIAN_BITS = 16
 
 
 class Differences:
@@ -23,25 +26,29 @@ class Differences:
         self._loss = loss
         self._links = links
         self._labels = data._labels
+        self._steps: dict[int, float] = {}
         # Spaced rows are enough to judge a scale.
         counted = np.arange(len(data)) if data._weights is None else np.flatnonzero(data._weights)
         self._probe = counted[:: max(1, len(counted) // 2048)]
 
-    def derivatives(self, scores: Floats, output: int | None = None) -> tuple[Floats, Floats]:
-        """Return the gradients and hessians of every output, or of one and zeros for the rest."""
-        gradients, hessians = np.zeros_like(scores), np.zeros_like(scores)
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Return every output's gradients and hessians."""
         centre = self._loss(scores).copy()
+        pairs = [self._fine(scores, output, centre) for output in range(len(scores))]
+        gradients, hessians = zip(*pairs, strict=True)
+        return (
+            (gradients[0][None], hessians[0][None])
+            if len(pairs) == 1
+            else (np.array(gradients), np.array(hessians))
+        )
+
+    def slopes(self, scores: Floats, output: int) -> Floats:
+        """Return one output's gradients, and zeros for the rest, by the step that served last."""
+        gradients = np.zeros_like(scores)
+        step = self._steps.get(output) or self._first_step(scores, output)
         with np.errstate(all="ignore"):
-            for index in range(len(scores)) if output is None else [output]:
-                step = self._first_step(scores, index)
-                for _ in range(_MAX_SHRINKS):
-                    gradients[index], hessians[index] = self._along(scores, index, step, centre)
-                    if not self._is_coarse(
-                        step, scores[index], gradients[index], hessians[index], centre
-                    ):
-                        break
-                    step *= _SHRINK
-        return gradients, hessians
+            gradients[output] = self._sides(scores, output, step)[0]
+        return gradients
 
     def refuse_coupled_rows(self, scores: Floats) -> None:
         """Fail if one row's loss depends on another's score, which differences cannot follow."""
@@ -67,46 +74,58 @@ class Differences:
             column = output if labels.shape[1] == len(scores) else 0
             residuals = np.abs(labels[:, column] - scores[output, self._probe])
             if residuals.any():
-                # The mean keeps the step from following residuals that are already nearly exact.
+                # The quantile keeps the step from following residuals that are nearly exact.
                 scale = max(
                     np.median(residuals[residuals > 0]), 1e-3 * np.quantile(residuals, 0.95)
                 )
-        return float(np.ldexp(_STEP, np.frexp(scale)[1]))
+        return float(_STEP * scale)
 
-    def _along(
-        self, scores: Floats, output: int, step: float, centre: Floats
-    ) -> tuple[Floats, Floats]:
+    def _fine(self, scores: Floats, output: int, centre: Floats) -> tuple[Floats, Floats]:
+        """Differentiate by one output, with a shorter step for as long as it proves too long."""
+        step = self._first_step(scores, output)
+        size = np.abs(scores[output])
+        with np.errstate(all="ignore"):
+            for _ in range(_MAX_SHRINKS):
+                self._steps[output] = step
+                gradient, total, steps = self._sides(scores, output, step)
+                bend = total - 2 * centre
+                # A bend within the rounding of the three losses is no curvature at all.
+                bend[np.abs(bend) <= 16 * _EPSILON * (np.abs(total) + np.abs(gradient) * size)] = 0
+                hessian = _rounded(bend / steps / steps, _HESSIAN_BITS)
+                if not self._is_coarse(step, size, gradient, hessian, centre):
+                    break
+                step *= _SHRINK
+        return gradient, hessian
+
+    def _sides(self, scores: Floats, output: int, step: float) -> tuple[Floats, Floats, Floats]:
+        """Return the gradient, the sum of the losses a step to each side, and each row's step."""
         raw = scores[output]
         # Each row's step is rounded to one that its score can take exactly.
         size = np.abs(raw)
         steps = (size + np.maximum(step, 4 * _EPSILON * size)) - size
-        sides = []
-        for moved in (raw + steps, raw - steps):
-            trial = (
-                moved[None]
-                if len(scores) == 1
-                else np.vstack([scores[:output], moved, scores[output + 1 :]])
+
+        def loss_at(moved: Floats) -> Floats:
+            others = scores[:output], scores[output + 1 :]
+            return self._loss(
+                moved[None] if len(scores) == 1 else np.vstack([others[0], moved, others[1]])
             )
-            sides.append(self._loss(trial) - centre)
-        above, below = sides
-        gradient = (above - below) / (2 * steps)
-        bend = above + below
-        # A bend within the rounding of the three losses is no curvature at all.
-        bend[
-            np.abs(bend)
-            <= 16 * _EPSILON * (np.abs(centre) + np.abs(above) + np.abs(gradient) * size)
-        ] = 0
-        return gradient, bend / steps / steps
+
+        above, below = loss_at(raw + steps).copy(), loss_at(raw - steps)
+        return _rounded((above - below) / (2 * steps), _GRADIENT_BITS), above + below, steps
 
     def _is_coarse(
-        self, step: float, raw: Floats, gradient: Floats, hessian: Floats, centre: Floats
+        self, step: float, size: Floats, gradient: Floats, hessian: Floats, centre: Floats
     ) -> bool:
         rows = self._probe[np.isfinite(centre[self._probe])]
-        slope, bend = np.abs(gradient[rows]), np.abs(hessian[rows])
-        if not len(rows) or step * _SHRINK < 1e3 * _EPSILON * np.abs(raw[rows]).mean():
+        if not len(rows) or step * _SHRINK < 1e3 * _EPSILON * size[rows].mean():
             return False
+        slope, bend = np.abs(gradient[rows]), np.abs(hessian[rows])
         # Rows on a kink look coarse at any step, so most rows must agree, or one must overflow.
-        return bool(
-            np.mean((step * bend > _COARSE * slope) & (slope > 0)) > 0.5
-            or not np.isfinite(slope + bend).all()
-        )
+        most_agree = np.mean((step * bend > _COARSE * slope) & (slope > 0)) > 0.5
+        return bool(most_agree or not np.isfinite(slope + bend).all())
+
+
+def _rounded(values: Floats, bits: int) -> Floats:
+    """Round to `bits` significant bits, by Veltkamp's splitting."""
+    split = values * (2.0 ** (53 - bits) + 1)
+    return split - (split - values)

@@ -1,45 +1,97 @@
 //! Orders a node's levels, so that a categorical split is a cut in that order.
+//!
+//! With many levels, the best division of noise alone has a large gain. So each level's effect is
+//! shrunk toward the node's mean by as much as the spread of the effects shows to be noise
+//! (empirical Bayes), and a split competes with only the part of its gain that should hold up.
 
 use super::scan::{Bins, Query};
 use super::split::Rule;
 use crate::kernels::Sums;
 
 const MISSING: u32 = u32::MAX;
+/// This few levels have about as few divisions as a number has thresholds, and are not shrunk.
+const FEW_LEVELS: usize = 8;
+/// Smoothing stops at this many times the node's hessian, so that some order always remains.
+const MOST_SMOOTHING: f64 = 1000.0;
 
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-static KNOBS: std::sync::LazyLock<[f64; 4]> = std::sync::LazyLock::new(|| {
-    [knob("K0", 0.0), knob("K1", 0.0), knob("K2", 0.0), knob("K3", 0.0)]
-});
-
-/// A node's levels, with the missing rows as one more, from the lowest gradient to the highest.
+/// A node's levels, with the missing rows as one more, from the lowest effect to the highest.
 pub struct LevelOrder {
     codes: Vec<u32>,
     pub sums: Vec<Sums>,
-    /// The score that the best cut would gain from noise alone, having chosen its own order.
-    pub optimism: f64,
+    effects: Effects,
+}
+
+#[derive(Clone, Copy)]
+struct Effects {
+    /// The node's G / H.
+    mean: f64,
+    /// The hessian at which half of a level's observed effect is believed.
+    smoothing: f64,
+}
+
+impl Effects {
+    /// By the method of moments: Σ excess² / h = (levels − 1) noise + spread (H − Σ h² / H).
+    fn estimate(levels: &[Sums], total: Sums, noise: f64) -> Self {
+        let node_h = total.h as f64;
+        let plain = Self { mean: total.g as f64 / node_h, smoothing: 0.0 };
+        if levels.len() <= FEW_LEVELS {
+            return plain;
+        }
+        let (mut between, mut reach) = (0.0, 0.0);
+        for &level in levels {
+            let h = level.h as f64;
+            between += plain.excess(level).powi(2) / h;
+            reach += h * ((total.h - level.h) as f64 / node_h);
+        }
+        let spread = (between - (levels.len() - 1) as f64 * noise).max(0.0) / reach;
+        Self { smoothing: (noise / spread).min(MOST_SMOOTHING * node_h), ..plain }
+    }
+
+    /// How far a level's G is from what the node's mean would give it.
+    fn excess(self, level: Sums) -> f64 {
+        level.g as f64 - self.mean * level.h as f64
+    }
+
+    fn shrunk(self, level: Sums) -> f64 {
+        self.excess(level) / (level.h as f64 + self.smoothing)
+    }
 }
 
 impl LevelOrder {
     pub fn new(bins: Bins, query: &Query) -> Self {
         let present = bins.sums.iter().enumerate().map(|(at, &sums)| (bins.code(at), sums));
         let levels = present.chain([(MISSING, bins.missing)]).filter(|(_, sums)| !sums.is_empty());
-        let total = query.scorer.total;
-        let mean = total.g as f64 / total.h as f64;
-        let smoothing = query.scorer.regulariser.lambda * KNOBS[0];
-        let effect = |sums: Sums| {
-            ((sums.g as f64 - mean * sums.h as f64) / (sums.h as f64 + smoothing)) as f32
+        let (codes, sums): (Vec<u32>, Vec<Sums>) = levels.unzip();
+        let effects = Effects::estimate(&sums, query.scorer.total, query.dispersion);
+        // An effect's leading bits, then the position: effects equal but for rounding keep their order.
+        let key = |(at, &level): (usize, &Sums)| {
+            let bits = crate::data::quantile::sort_key(effects.shrunk(level));
+            (bits + (1 << 31)) >> 32 << 32 | at as u64
         };
-        let mut levels: Vec<_> = levels.map(|(code, sums)| (effect(sums), code, sums)).collect();
-        let roots: f64 = levels.iter().map(|level| (level.2.h as f64).sqrt()).sum();
-        let optimism = KNOBS[1]
-            * query.dispersion
-            * std::f64::consts::FRAC_2_PI
-            * (roots * roots / total.h as f64 - 2.0).max(0.0);
-        levels.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        let (codes, sums) = levels.into_iter().map(|(_, code, sums)| (code, sums)).unzip();
-        Self { codes, sums, optimism }
+        let mut keys: Vec<u64> = sums.iter().enumerate().map(key).collect();
+        keys.sort_unstable();
+        let order = || keys.iter().map(|&key| key as u32 as usize);
+        Self {
+            codes: order().map(|at| codes[at]).collect(),
+            sums: order().map(|at| sums[at]).collect(),
+            effects,
+        }
+    }
+
+    /// The share of its gain that a cut after `n_left` levels competes with: the square of the
+    /// share of the gap between its sides that is left after shrinking.
+    pub fn trust(&self, n_left: usize) -> f64 {
+        if self.effects.smoothing == 0.0 {
+            return 1.0;
+        }
+        let means = |levels: &[Sums]| {
+            let side = Sums::of(levels);
+            let shrunk: f64 =
+                levels.iter().map(|&level| self.effects.shrunk(level) * level.h as f64).sum();
+            (shrunk / side.h as f64, self.effects.excess(side) / side.h as f64)
+        };
+        let (left, right) = (means(&self.sums[..n_left]), means(&self.sums[n_left..]));
+        ((left.0 - right.0) / (left.1 - right.1)).clamp(0.0, 1.0).powi(2)
     }
 
     /// The rule that sends the first `n_left` levels left, and the side of any missing rows.

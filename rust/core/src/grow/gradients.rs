@@ -13,8 +13,8 @@ const TILE_ROWS: usize = 128;
 /// How derivatives become the gradients of a tree.
 pub struct Preparation<'a> {
     pub weights: Option<&'a [f64]>,
-    /// Where most rows have no curvature, use the weights as hessians.
-    pub flatten: bool,
+    /// Use the weights as hessians where rows with no curvature hold over this share of Σ w |g|.
+    pub flat_share: f64,
     /// Divide by the mean hessian, so that a constant factor in the loss changes nothing.
     pub rescale: bool,
     pub subsample: f64,
@@ -43,7 +43,7 @@ struct Magnitudes {
     g: f64,
     h: f64,
     weight: f64,
-    weight_without_curvature: f64,
+    g_without_curvature: f64,
 }
 
 impl<'a> Gradients<'a> {
@@ -65,7 +65,7 @@ impl<'a> Gradients<'a> {
         if !(size.g + size.h).is_finite() {
             return Err(not_finite(derivatives, how.weights, round));
         }
-        let is_flat = how.flatten && size.weight_without_curvature > 0.5 * size.weight;
+        let is_flat = size.g_without_curvature > how.flat_share * size.g;
         let (g_scale, h_scale) =
             (scale_for(size.g), scale_for(if is_flat { size.weight } else { size.h }));
         let scales =
@@ -104,8 +104,7 @@ impl Magnitudes {
             g: self.g + other.g,
             h: self.h + other.h,
             weight: self.weight + other.weight,
-            weight_without_curvature: self.weight_without_curvature
-                + other.weight_without_curvature,
+            g_without_curvature: self.g_without_curvature + other.g_without_curvature,
         }
     }
 }
@@ -126,11 +125,11 @@ fn measure(derivatives: &[Derivatives], weight: impl Fn(usize) -> f64) -> Magnit
             lanes[0][row] += weigh(weight, cell.g.abs());
             lanes[1][row] += weigh(weight, cell.h.abs());
             lanes[2][row] += weight;
-            lanes[3][row] += if cell.h == 0.0 { weight } else { 0.0 };
+            lanes[3][row] += if cell.h == 0.0 { weigh(weight, cell.g.abs()) } else { 0.0 };
         }
     }
-    let [g, h, weight, weight_without_curvature] = lanes.map(|lane| lane.iter().sum());
-    Magnitudes { g, h, weight, weight_without_curvature }
+    let [g, h, weight, g_without_curvature] = lanes.map(|lane| lane.iter().sum());
+    Magnitudes { g, h, weight, g_without_curvature }
 }
 
 /// The power of two that brings a sum of magnitudes just under 2^62.

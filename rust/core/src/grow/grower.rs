@@ -38,6 +38,8 @@ pub struct Grown {
     pub nodes: Vec<Node>,
     /// Each node's weighted sum of gradients.
     pub slopes: Vec<f64>,
+    /// Whether each node's bounds made its step longer than it would be alone.
+    pub is_pushed: Vec<bool>,
     pub sampled: Leaves,
     /// The rows that did not shape the tree.
     pub others: Leaves,

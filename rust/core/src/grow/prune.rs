@@ -94,9 +94,13 @@ pub fn finish(
         let leaves = (0..nodes.len()).filter(|&node| nodes[node].branch.is_none());
         leaves.map(|node| (node, spans[order[node]].clone())).collect::<Vec<_>>()
     };
+    let is_pushed = |draft: &Draft| {
+        draft.step.abs() > (draft.sums.g as f64).abs() / (draft.sums.h as f64 + regulariser.lambda)
+    };
     let g_unit = soil.gradients.g_unit * soil.gradients.divisor;
     Ok(Grown {
         slopes: order.iter().map(|&id| drafts[id].sums.g as f64 * g_unit).collect(),
+        is_pushed: order.iter().map(|&id| is_pushed(&drafts[id])).collect(),
         sampled: sampled.into_leaves(leaf_spans(&sampled_spans), pruned),
         others: others.into_leaves(leaf_spans(&other_spans), false),
         nodes,

@@ -118,11 +118,14 @@ impl<'a> Scan<'a> {
     fn by_levels(&mut self, feature: &Arc<Feature>, bins: Bins) -> Option<Split> {
         let order = LevelOrder::new(bins, self.query);
         let score = self.score_cuts(&order.sums, Sums::ZERO, 0);
-        let merit = score - order.optimism;
-        if !self.would_lead(merit, feature) {
+        if !self.would_lead(score, feature) {
             return None;
         }
         let n_left = self.first_reaching(score - tolerance(score)) + 1;
+        let merit = score - (score - self.query.floor) * (1.0 - order.trust(n_left));
+        if !self.would_lead(merit, feature) {
+            return None;
+        }
         let (rule, missing_left) = order.rule(n_left);
         let left = Sums::of(&order.sums[..n_left]);
         Some(Split { feature: feature.clone(), rule, missing_left, left, score, merit })

@@ -14,7 +14,7 @@ pub struct Split {
     pub left: Sums,
     /// The children's total score.
     pub score: f64,
-    /// What the split competes with: its score, less any charge for optimism.
+    /// What the split competes with: its score, less any gain that is put down to noise.
     pub merit: f64,
 }
 

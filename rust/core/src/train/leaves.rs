@@ -11,6 +11,34 @@ use crate::threads::Threads;
 
 const MAX_TRIALS: usize = 40;
 
+/// When the Newton steps of a custom objective are not trusted.
+#[derive(Clone, Copy)]
+pub struct Guard {
+    /// See [`crate::grow::Preparation::flat_share`].
+    pub flat_share: f64,
+    /// A sound step leaves 1 − learning_rate of its leaf's slope. This share is too little.
+    least_slope_left: f64,
+    /// The least change of slope that counts, as a share of the sizes of the leaf's gradients.
+    least_change: f64,
+}
+
+impl Guard {
+    /// A strict guard seeks the best model. A lax one keeps to the textbook wherever that behaves.
+    pub fn new(is_strict: bool, learning_rate: f64) -> Self {
+        let turned_well_past_zero = (1.0 - learning_rate).min(0.0) - 0.5;
+        match is_strict {
+            true => Self {
+                flat_share: 0.05,
+                least_slope_left: turned_well_past_zero.max(-learning_rate / 2.0),
+                least_change: 0.5,
+            },
+            false => {
+                Self { flat_share: 0.5, least_slope_left: turned_well_past_zero, least_change: 1.0 }
+            }
+        }
+    }
+}
+
 /// Sets the leaves of one round's trees, from the scores that the round started with.
 pub struct LeafFitter<'a> {
     pub objective: &'a dyn Objective,
@@ -55,35 +83,56 @@ impl LeafFitter<'_> {
         })
     }
 
-    /// The leaves whose steps carried their gradients well past zero, given those after the steps.
+    /// The leaves whose steps went too far, given the derivatives after the steps.
     pub fn overshot(
         &self,
         tree: &Grown,
         output: usize,
         after: &[Derivatives],
+        guard: Guard,
     ) -> Result<Vec<usize>> {
         let leaves: Vec<_> = tree.sampled.iter().collect();
         let slopes = self.leaf_slopes(&leaves, self.of_output(after, output))?;
-        // A sound step leaves 1 − learning_rate of the slope.
-        let limit = (1.0 - self.params.learning_rate).min(0.0) - 0.5;
         let went_past = |&(&(node, _), (after, size)): &(&(usize, _), (f64, f64))| {
             let before = tree.slopes[node];
-            // Where the rows' gradients still mostly cancel, the turn is noise or another tree's doing.
-            let turned = after / before < limit && after.abs() > 0.5 * size;
-            tree.nodes[node].value * before < 0.0 && (turned || !after.is_finite())
+            // A monotone bound may hold a leaf past its root on purpose.
+            if tree.is_pushed[node] || tree.nodes[node].value * before >= 0.0 {
+                return false;
+            }
+            // A change that is small beside the rows' gradients is noise, or another tree's doing.
+            let is_large = (after - before).abs() > guard.least_change * size;
+            !after.is_finite() || (after / before < guard.least_slope_left && is_large)
         };
         Ok(leaves.iter().zip(slopes).filter(went_past).map(|(&(node, _), _)| node).collect())
     }
 
-    /// Moves the leaves in `guesses`, rising (node, distance) pairs, to the roots of their slopes.
-    /// Each trial serves them all with one call of the objective.
-    pub fn search(
+    /// Brings these rising leaves back to the roots of their slopes, where those are nearer.
+    pub fn shorten(
         &self,
         tree: &mut Grown,
         output: usize,
-        guesses: &[(usize, f64)],
+        leaves: &[usize],
         scratch: &mut [Derivatives],
     ) -> Result<()> {
+        let taken = |&node: &usize| (node, tree.nodes[node].value * self.params.learning_rate);
+        let mut steps =
+            self.search(tree, output, &leaves.iter().map(taken).collect::<Vec<_>>(), scratch)?;
+        steps.retain(|&(node, step)| step.abs() < tree.nodes[node].value.abs());
+        if !steps.is_empty() {
+            self.set_steps(&mut tree.nodes, steps);
+        }
+        Ok(())
+    }
+
+    /// The steps to the roots of the slopes of the leaves in `guesses`, rising (node, distance) pairs.
+    /// Each trial serves them all with one call of the objective.
+    pub fn search(
+        &self,
+        tree: &Grown,
+        output: usize,
+        guesses: &[(usize, f64)],
+        scratch: &mut [Derivatives],
+    ) -> Result<Vec<(usize, f64)>> {
         let guess = |node: usize| {
             guesses.binary_search_by_key(&node, |guess| guess.0).ok().map(|at| guesses[at].1)
         };
@@ -126,13 +175,11 @@ impl LeafFitter<'_> {
             .iter()
             .zip(&searches)
             .filter_map(|(&(node, _), search)| Some((node, direction(node) * search.root()?)));
-        let steps = found.collect();
-        self.set_steps(&mut tree.nodes, steps);
-        Ok(())
+        Ok(found.collect())
     }
 
     /// Gives leaves new steps, within the cap and the monotone constraints.
-    fn set_steps(&self, nodes: &mut [Node], steps: Vec<(usize, f64)>) {
+    pub fn set_steps(&self, nodes: &mut [Node], steps: Vec<(usize, f64)>) {
         steps.into_iter().for_each(|(node, step)| nodes[node].value = step);
         let children = |node: &Node| node.branch.as_ref().map(|branch| branch.left as usize);
         for index in (0..nodes.len()).rev() {

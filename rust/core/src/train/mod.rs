@@ -14,7 +14,7 @@ use crate::objective::{Derivatives, Objective, Stepping};
 use crate::params::{Conventions, Params};
 use crate::random::Key;
 use crate::threads::Threads;
-use leaves::LeafFitter;
+use leaves::{Guard, LeafFitter};
 
 const TASK_ROWS: usize = 32_768;
 /// Up to this many rows for each thread, a round's trees grow side by side.
@@ -61,6 +61,12 @@ impl Problem {
             _ => None,
         };
         self.params.max_delta_step.or(own).filter(|&cap| cap > 0.0)
+    }
+
+    fn guard(&self) -> Option<Guard> {
+        let is_guarded = matches!(self.objective.stepping(), Stepping::Guarded)
+            && self.params.conventions == Conventions::Rboost;
+        is_guarded.then(|| Guard::new(self.objective.rescales(), self.params.learning_rate))
     }
 
     fn fitter<'a>(&'a self, scores: &'a [f64]) -> LeafFitter<'a> {
@@ -184,8 +190,7 @@ impl Trainer {
         let stepping = objective.stepping();
         let preparation = Preparation {
             weights: targets.weights(),
-            flatten: matches!(stepping, Stepping::Guarded)
-                && params.conventions == Conventions::Rboost,
+            flat_share: self.problem.guard().map_or(f64::INFINITY, |guard| guard.flat_share),
             rescale: objective.rescales(),
             subsample: params.subsample,
             key: key.with(0),
@@ -236,14 +241,15 @@ impl Trainer {
         let before = self.scores.clone();
         let fitter = problem.fitter(&before);
         for (output, tree) in trees.iter_mut().enumerate().filter(|&(output, _)| flat[output]) {
-            let guess = self.last_step(output);
+            let guess = self.typical_step(output);
             let guesses: Vec<_> = tree.sampled.iter().map(|(node, _)| (node, guess)).collect();
-            fitter.search(tree, output, &guesses, &mut self.derivatives)?;
+            let steps = fitter.search(tree, output, &guesses, &mut self.derivatives)?;
+            fitter.set_steps(&mut tree.nodes, steps);
         }
         problem.add_steps(&trees, &mut self.scores)?;
-        if flat.iter().all(|&flat| flat) || problem.params.conventions == Conventions::Xgboost {
+        let Some(guard) = problem.guard().filter(|_| flat.contains(&false)) else {
             return Ok(trees);
-        }
+        };
 
         // The next round needs these derivatives anyway, unless they show an overshoot.
         problem.objective.derivatives(
@@ -252,7 +258,10 @@ impl Trainer {
             &mut self.derivatives,
             &problem.threads,
         )?;
-        let overshot = |(output, tree)| fitter.overshot(tree, output, &self.derivatives);
+        let overshot = |(output, tree)| match flat[output] {
+            true => Ok(Vec::new()),
+            false => fitter.overshot(tree, output, &self.derivatives, guard),
+        };
         let overshot: Vec<Vec<usize>> =
             trees.iter().enumerate().map(overshot).collect::<Result<_>>()?;
         self.has_derivatives = overshot.iter().all(Vec::is_empty);
@@ -263,10 +272,7 @@ impl Trainer {
                 .enumerate()
                 .filter(|(_, (_, nodes))| !nodes.is_empty())
             {
-                let taken =
-                    |node: usize| (node, tree.nodes[node].value * problem.params.learning_rate);
-                let guesses: Vec<_> = nodes.into_iter().map(taken).collect();
-                fitter.search(tree, output, &guesses, &mut self.derivatives)?;
+                fitter.shorten(tree, output, &nodes, &mut self.derivatives)?;
             }
             self.scores.copy_from_slice(&before);
             problem.add_steps(&trees, &mut self.scores)?;
@@ -274,12 +280,16 @@ impl Trainer {
         Ok(trees)
     }
 
-    /// The median full step of an output's last tree, as a first guess for the next.
-    fn last_step(&self, output: usize) -> f64 {
-        let last = self.model.trees().iter().rev().find(|tree| tree.output == output);
-        let leaves = last.iter().flat_map(|tree| &tree.nodes).filter(|node| node.branch.is_none());
+    /// A first guess at a leaf's step: the median of the output's last tree, or else the mean residual.
+    fn typical_step(&self, output: usize) -> f64 {
+        let Problem { targets, params, .. } = &self.problem;
+        let Some(last) = self.model.trees().iter().rev().find(|tree| tree.output == output) else {
+            let (labels, scores) = (targets.column(0), &self.scores[output * targets.n_rows()..]);
+            return targets.mean(|row| (labels[row] - scores[row]).abs());
+        };
+        let leaves = last.nodes.iter().filter(|node| node.branch.is_none());
         let mut steps: Vec<f64> = leaves.map(|node| node.value.abs()).collect();
         steps.sort_unstable_by(f64::total_cmp);
-        steps.get(steps.len() / 2).map_or(1.0, |step| step / self.problem.params.learning_rate)
+        steps[steps.len() / 2] / params.learning_rate
     }
 }

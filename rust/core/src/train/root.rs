@@ -99,11 +99,12 @@ impl RootSearch {
             self.trial = low * self.next_stride();
         } else {
             let interpolates = high_slope.is_finite() && !self.bisect_next;
-            // Bisect once interpolation has failed to halve the bracket, and for as long as the
+            // Bisect once interpolation has failed to narrow the bracket, and for as long as the
             // slopes are too unlike to trust it.
-            self.bisect_next = interpolates && (old_width.is_infinite() || width > 0.5 * old_width);
+            self.bisect_next =
+                interpolates && (old_width.is_infinite() || width > 0.61 * old_width);
             self.trial = if interpolates
-                && (high_slope == 0.0 || high <= 16.0 * low || high_slope < -16.0 * low_slope)
+                && (high_slope == 0.0 || high < 17.0 * low || high_slope < -17.1 * low_slope)
             {
                 let margin = (0.5 * enough).max(tolerance.width * 0.5 * high).min(0.5 * width);
                 secant.clamp(low + margin, high - margin)

@@ -98,7 +98,7 @@ impl Solver<'_> {
             return Ok(false);
         }
         let first_size = *progress.first_size.get_or_insert(size);
-        if size < VANISHED * first_size && slope.abs() > 0.99 * size {
+        if size < VANISHED * first_size.min(1.0) && slope.abs() > 0.99 * size {
             progress.is_final = true;
             return Ok(false);
         }

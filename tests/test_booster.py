@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 import rboost
+from numpy.testing import assert_allclose, assert_array_equal
 from random_problems import assert_same_model, features, labels, regression
 
 

@@ -12,9 +12,8 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-
 import rboost
+from numpy.testing import assert_array_equal
 from random_problems import assert_same_model, regression
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process controls")

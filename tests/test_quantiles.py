@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-
 import rboost
+from numpy.testing import assert_array_equal
 
 DISTRIBUTIONS = {
     "normal": lambda rng, n: rng.normal(size=n),

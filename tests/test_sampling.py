@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
-
 import rboost
+from numpy.testing import assert_allclose, assert_array_equal
 from random_problems import assert_same_model, regression
+from scipy import stats
 
 
 def sampled_rows(n_rows, n_rounds=1, **params):

@@ -4,9 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-
 import rboost
+from numpy.testing import assert_allclose, assert_array_equal
 from random_problems import assert_same_model, labels, regression
 
 OVERFITS = {"n_estimators": 200, "learning_rate": 0.5, "early_stopping_rounds": 5}

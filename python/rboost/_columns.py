@@ -3,7 +3,8 @@
 import datetime as dt
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import count, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,16 +14,20 @@ from rboost._arrays import Array, as_numbers, is_missing
 Kind: TypeAlias = Literal["number", "category", "datetime", "zoned datetime", "duration", "time"]
 Level: TypeAlias = str | int | float
 
+_ROWS_WORTH_SORTING = 500
+
 
 class Column(NamedTuple):
     """Numbers with NaN for missing; for a category, positions in `levels` with -1 for missing.
 
-    Dates, times and durations are numbers of microseconds.
+    Dates, times and durations are numbers of microseconds. `is_declared` says that the user
+    fixed the order of the levels, as in an enum.
     """
 
     kind: Kind
     values: Array
     levels: list[Level] | None = None
+    is_declared: bool = False
 
     def is_all_missing(self) -> bool:
         """Whether the column has no value that would show its kind."""
@@ -42,11 +47,27 @@ def as_level(value: Any) -> Level:
 
 def categorical(codes: Array, levels: Iterable[Any]) -> Column:
     """Make a column from positions in `levels`."""
-    return Column("category", codes, [v if type(v) is str else as_level(v) for v in levels])
+    plain = list(levels)
+    if not {str, int, bool}.issuperset(map(type, plain)):
+        plain = list(map(as_level, plain))
+    return Column("category", codes, plain)
+
+
+def compacted(codes: Array) -> tuple[Array, Array]:
+    """Renumber the codes in use from 0, keeping -1. Also return a row that has each."""
+    codes = codes.astype(np.intp, copy=False)
+    rows = np.full(codes.max(initial=0) + 2, -1)  # The last entry serves the code -1.
+    rows[codes] = np.arange(len(codes))
+    is_used = rows >= 0
+    is_used[-1] = False
+    return np.where(is_used, is_used.cumsum(dtype=np.int32) - 1, -1).take(codes), rows[is_used]
 
 
 def numbers_as_category(values: Array) -> Column:
     """Make each distinct number a level."""
+    if len(values) > _ROWS_WORTH_SORTING and (offsets := _small_offsets(values)) is not None:
+        codes, examples = compacted(offsets)
+        return categorical(codes, values[examples].tolist())
     levels, codes = np.unique(values, return_inverse=True)
     n_present = np.count_nonzero(~np.isnan(levels))
     return categorical(np.where(codes < n_present, codes, -1), levels[:n_present].tolist())
@@ -62,10 +83,15 @@ def from_numpy(values: Array, name: str) -> Column:
     return Column("number", as_numbers(values, name))
 
 
+def from_levels(cells: list[Any]) -> Column:
+    """Read Python objects as categories, whatever they are."""
+    return categorical(*_factorize(cells))
+
+
 def from_objects(cells: list[Any], name: str) -> Column:
     """Read Python objects, which must all be of one kind."""
     try:
-        present = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
+        codes, present = _factorize(cells)
     except TypeError as error:
         raise TypeError(
             f"{name} cannot be read: each argument must be a string or a number ({error})"
@@ -74,8 +100,6 @@ def from_objects(cells: list[Any], name: str) -> Column:
     if len(examples) > 1:
         first, second, *_ = examples.values()
         raise TypeError(f"{name} mixes kinds of values, such as {first!r} and {second!r}")
-    positions = {cell: position for position, cell in enumerate(present)}
-    codes = np.fromiter((positions.get(cell, -1) for cell in cells), np.int32, len(cells))
     kind: Kind = next(iter(examples), "number")
     if kind == "category":
         return categorical(codes, present)
@@ -91,6 +115,28 @@ def microseconds(values: Array) -> Array:
         amounts += (values - whole).view(np.int64) / 1000
     amounts[np.isnat(values)] = np.nan
     return amounts
+
+
+def look_up(codes: Mapping[Any, int], keys: list[Any]) -> Array:
+    """Return each key's code, or -1 if it has none."""
+    return np.fromiter(map(codes.get, keys, repeat(-1)), np.int32, len(keys))
+
+
+def _factorize(cells: list[Any]) -> tuple[Array, list[Any]]:
+    present = [cell for cell in dict.fromkeys(cells) if type(cell) is str or not is_missing(cell)]
+    return look_up(dict(zip(present, count())), cells), present
+
+
+def _small_offsets(values: Array) -> Array | None:
+    """Count up from the least value, with -1 for NaN, if all are whole and in a short range."""
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    if not -(2**24) < float(least) <= float(most) < min(2**24, float(least) + len(values)):
+        return None
+    if values.dtype.kind != "f":
+        return values.astype(np.intp) - int(least)
+    filled = np.where(np.isnan(values), least - 1, values)
+    whole = filled.astype(np.intp)
+    return whole - int(least) if np.array_equal(whole, filled) else None
 
 
 def _kind_of(cell: object) -> Kind:

@@ -1,12 +1,13 @@
 """The one place where a user's `X` enters."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rboost._arrays import Array, as_array, is_sparse
-from rboost._columns import Column, from_numpy
+from rboost._columns import Column, from_levels, from_numpy, numbers_as_category
 
 
 class Features:
@@ -58,8 +59,39 @@ class Features:
             return self._frame.column(position, self.describe(position))
         if not self.is_sparse:
             return from_numpy(self._matrix[:, position], self.describe(position))
-        stored = self.numbers.tocsc()[:, [position]].tocoo()
+        stored = self._by_column[:, [position]].tocoo()
         stored.sum_duplicates()
         values = np.full(self.n_rows, self.absent)
         values[stored.row] = stored.data
         return Column("number", values)
+
+    def category(self, position: int) -> Column:
+        """Read one column with numbers as levels. Levels that no row has may be left out."""
+        in_frame = self._is_unaltered and self.names is not None
+        if in_frame:
+            column = self._frame.column(position, self.describe(position), every_level=False)
+        else:
+            column = self.column(position)
+        if column.kind != "number":
+            return column
+        # Integers this large were rounded, if nulls or objects made floats of them.
+        if column.values.dtype == np.float64 and (np.abs(column.values) >= 2**53).any():
+            if in_frame:
+                return from_levels(self._frame.cells(position))
+            if self._is_unaltered and self.numbers is None:
+                return from_levels(self._matrix[:, position].tolist())
+        return numbers_as_category(column.values)
+
+    def matrix(self) -> Any:
+        """Return `numbers`, or a frame as one matrix of numbers where that is cheap, or None."""
+        is_frame = self._is_unaltered and self.names is not None
+        return self._frame.matrix() if is_frame else self.numbers
+
+    @property
+    def _is_unaltered(self) -> bool:
+        """Whether shortcuts may bypass `column`, which a subclass overrides."""
+        return type(self) is Features
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.numbers.tocsc()

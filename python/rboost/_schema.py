@@ -4,12 +4,13 @@ import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, Self, get_args
 
 import numpy as np
 
 from rboost._arrays import Array, Table, as_numbers, compress
-from rboost._columns import Column, Kind, Level, numbers_as_category
+from rboost._columns import Column, Kind, Level, look_up
 from rboost._features import Features
 from rboost._messages import unknown
 
@@ -45,30 +46,29 @@ class Schema:
             )
         plain = cls(X.n_columns, X.names, {}, {})
         marked = {plain.position(key, "categorical_features") for key in categorical}
-        to_read = sorted(marked) if X.numbers is not None else range(X.n_columns)
-        columns = {position: X.column(position) for position in to_read}
-        for position in marked:
-            column = columns[position]
-            if column.kind == "number":
-                columns[position] = numbers_as_category(column.values)
-            elif column.kind != "category":
-                raise TypeError(f"{X.describe(position)} is a {column.kind}, not categorical")
+        matrix = X.matrix()
+        to_read = sorted(marked) if matrix is not None else range(X.n_columns)
+        columns = {at: X.category(at) if at in marked else X.column(at) for at in to_read}
+        for at in marked:
+            if columns[at].kind != "category":
+                raise TypeError(f"{X.describe(at)} is a {columns[at].kind}, not categorical")
         kinds: dict[int, Kind] = {
             at: column.kind for at, column in columns.items() if column.kind != "number"
         }
         levels = {
-            at: sorted(set(column.levels), key=lambda level: (isinstance(level, str), level))
+            at: _in_order(column.levels)
             for at, column in columns.items()
             if column.levels is not None
         }
         schema = cls(X.n_columns, X.names, kinds, levels)
         encoded = {at: schema._encode(at, column, X.describe(at)) for at, column in columns.items()}
-        return schema, _assemble(X, encoded, training=True)
+        return schema, _assemble(X, matrix, encoded, training=True)
 
     def encode(self, X: Features, *, training: bool = False) -> Table:
         """Match `X` to these features, by name if both have names, and encode it."""
         sources: Iterable[tuple[int, int]]
-        if self.names is not None and X.names is not None:
+        matrix = None
+        if self.names is not None and X.names is not None and self.names != X.names:
             found = {name: position for position, name in enumerate(X.names)}
             if absent := [name for name in self.names if name not in found]:
                 raise ValueError(f"X lacks columns that the model was fitted on: {absent[:10]}")
@@ -79,11 +79,14 @@ class Schema:
                 "features as input"
             )
         else:
-            sources = ((at, at) for at in (range(X.n_columns) if X.numbers is None else self.kinds))
-        encoded = {
-            at: self._encode(at, X.column(source), X.describe(source)) for at, source in sources
-        }
-        return _assemble(X, encoded, training=training)
+            # A frame with text in it is no matrix, and finding that out takes time.
+            matrix = X.numbers if self._has_text else X.matrix()
+            sources = ((at, at) for at in (range(X.n_columns) if matrix is None else self.kinds))
+        encoded = {}
+        for at, source in sources:
+            column = X.category(source) if at in self.levels else X.column(source)
+            encoded[at] = self._encode(at, column, X.describe(source))
+        return _assemble(X, matrix, encoded, training=training)
 
     def position(self, key: object, parameter: str) -> int:
         """Find a feature that `parameter` gives by name or by position."""
@@ -143,17 +146,22 @@ class Schema:
 
     @cached_property
     def _codes(self) -> dict[int, dict[Level, int]]:
-        return {
-            at: {level: code for code, level in enumerate(levels)}
-            for at, levels in self.levels.items()
-        }
+        return {at: dict(zip(levels, count())) for at, levels in self.levels.items()}
+
+    @cached_property
+    def _contents(self) -> dict[int, set[str]]:
+        return {at: _content(kind, self.levels.get(at)) for at, kind in self.kinds.items()}
+
+    @cached_property
+    def _has_text(self) -> bool:
+        return any("text" in content for content in self._contents.values())
 
     def _encode(self, position: int, column: Column, name: str) -> Array:
         kind = self.kinds.get(position, "number")
-        if kind == "category" and column.kind == "number":
-            column = numbers_as_category(column.values)
+        if kind == column.kind != "category":
+            return column.values
         found = _content(column.kind, column.levels)
-        expected = _content(kind, self.levels.get(position))
+        expected = self._contents.get(position, {kind})
         if found and expected and found.isdisjoint(expected):
             if column.is_all_missing():
                 return np.full(len(column.values), np.nan, dtype=np.float32)
@@ -161,15 +169,21 @@ class Schema:
                 f"{name} holds {min(found)} values, "
                 f"but the model was fitted on {min(expected)} values"
             )
-        if column.levels is None:
-            return column.values
+        if column.levels is None:  # Dates or times, where training saw no level at all.
+            return np.full(len(column.values), -1, np.int32)
         # The last entry serves the code -1.
         if kind == "category":
-            codes = self._codes[position]
-            lookup = np.array([*(codes.get(level, -1) for level in column.levels), -1], np.int32)
+            lookup = look_up(self._codes[position], [*column.levels, None])
         else:
             lookup = as_numbers(np.array([*column.levels, np.nan], dtype=object), name)
         return lookup.take(column.values)
+
+
+def _in_order(levels: list[Level]) -> list[Level]:
+    """Sort numbers, then text, so that a model does not depend on the order of its levels."""
+    distinct = dict.fromkeys(levels)
+    text = sorted(level for level in distinct if isinstance(level, str))
+    return [*sorted(level for level in distinct if not isinstance(level, str)), *text]
 
 
 def _content(kind: Kind, levels: list[Level] | None) -> set[str]:
@@ -179,17 +193,17 @@ def _content(kind: Kind, levels: list[Level] | None) -> set[str]:
     return {"text" if sort is str else "number" for sort in set(map(type, levels))}
 
 
-def _assemble(X: Features, encoded: dict[int, Array], *, training: bool) -> Table:
-    """Put `encoded` columns in the place of those of `X`, or make them the whole table."""
+def _assemble(X: Features, matrix: Any, encoded: dict[int, Array], *, training: bool) -> Table:
+    """Put `encoded` columns in the place of those of `matrix`, or make them the whole table."""
     if X.is_sparse:
-        matrix = _with_columns(X.numbers, encoded) if encoded else X.numbers
+        matrix = _with_columns(matrix, encoded) if encoded else matrix
         return compress(matrix, by_row=not training, absent=X.absent)
-    if X.numbers is None:
+    if matrix is None:
         return [values[:, None] for values in encoded.values()]
-    matrix = as_numbers(X.numbers, "X")
+    whole = as_numbers(matrix, "X")
     if not encoded:
-        return matrix
-    return [encoded.get(at, matrix[:, at])[:, None] for at in range(X.n_columns)]
+        return whole
+    return [encoded.get(at, whole[:, at])[:, None] for at in range(X.n_columns)]
 
 
 def _with_columns(matrix: Any, columns: dict[int, Array]) -> Any:

@@ -1,18 +1,17 @@
 """What is measured on the evaluation sets."""
 
-import json
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rboost import _core
 from rboost._arrays import Floats, as_rows
 from rboost._calling import BoundFunction, name_of
 from rboost._custom import BoundObjective, Objective
 from rboost._dataset import Dataset
 from rboost._messages import warn
+from rboost._metric_names import engine_metric
 from rboost.objectives import Builtin
 
 
@@ -60,11 +59,11 @@ def gauges(
     if eval_metric is None:
         if isinstance(objective, Objective):
             return [] if objective.loss is None else [_mean_loss(objective, data)]
-        eval_metric = objective.metric
+        eval_metric = objective.default_metric
     bound: list[Gauge] = []
     for metric in eval_metric if isinstance(eval_metric, list | tuple) else [eval_metric]:
         if isinstance(metric, str):
-            gauge = _builtin(metric, data, n_jobs)
+            gauge = _builtin(metric, objective, data, n_jobs)
         elif isinstance(metric, Metric):
             gauge = _custom(metric, data)
         else:
@@ -78,13 +77,16 @@ def gauges(
     return bound
 
 
-def _builtin(name: str, data: Dataset, n_jobs: int | None) -> Gauge:
-    metric = _core.Metric(json.dumps({"name": name}))
-    return Gauge(
-        name,
-        metric.greater_is_better,
-        lambda predictions: metric.evaluate(data._targets, predictions, n_jobs),
-    )
+def _builtin(name: str, objective: Builtin | Objective, data: Dataset, n_jobs: int | None) -> Gauge:
+    metric = engine_metric(name, objective.to_dict() if isinstance(objective, Builtin) else {})
+
+    def measure(predictions: Floats) -> float:
+        try:
+            return metric.evaluate(data._targets, predictions, n_jobs)
+        except ValueError as error:
+            raise ValueError(f"cannot measure {name!r}: {error}") from None
+
+    return Gauge(name, metric.greater_is_better, measure)
 
 
 def _mean_loss(objective: Objective, data: Dataset) -> Gauge:

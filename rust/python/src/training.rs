@@ -91,7 +91,9 @@ pub struct Metric(metric::Metric);
 impl Metric {
     #[new]
     fn new(spec: &str) -> PyResult<Self> {
-        parse(spec).map(Self)
+        let metric: metric::Metric = parse(spec)?;
+        metric.check().map_err(raise)?;
+        Ok(Self(metric))
     }
 
     #[getter]

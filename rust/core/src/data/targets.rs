@@ -1,6 +1,9 @@
 //! Labels, weights and queries.
 
+use std::sync::OnceLock;
+
 use super::MAX_ROWS;
+use super::quantile::sort_key;
 use crate::error::{Result, ensure, invalid};
 
 /// What is known of each row besides its features.
@@ -9,6 +12,7 @@ pub struct Targets {
     labels: Vec<f64>,
     weights: Option<Vec<f64>>,
     queries: Option<Queries>,
+    by_time: OnceLock<Vec<u32>>,
 }
 
 impl Targets {
@@ -45,7 +49,8 @@ impl Targets {
             ensure!(total > 0.0, "sample_weight is zero for all rows");
             ensure!(total.is_finite(), "sample_weight is too large: its sum overflows");
         }
-        let targets = Self { n_rows, labels, weights, queries: query_ids.map(Queries::new) };
+        let mut targets = Self { n_rows, labels, weights, queries: None, by_time: OnceLock::new() };
+        targets.queries = query_ids.map(|ids| Queries::new(ids, &targets));
         targets.require("y must have no missing (NaN) labels", |label| !label.is_nan())?;
         Ok(targets)
     }
@@ -76,8 +81,34 @@ impl Targets {
         self.weights.as_ref().map_or(1.0, |weights| weights[row])
     }
 
-    pub fn queries(&self) -> Option<&Queries> {
-        self.queries.as_ref()
+    /// The rows that count: those with a weight above 0.
+    pub(crate) fn counted_rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.n_rows).filter(|&row| self.weight(row) > 0.0)
+    }
+
+    /// The queries, each of one weight. `user` names what needs them, for the error.
+    pub fn queries(&self, user: &str) -> Result<&Queries> {
+        let Some(queries) = &self.queries else {
+            return Err(invalid!("{user} needs each row's query: pass qid= to fit or to Dataset"));
+        };
+        match queries.unequal_rows {
+            Some([first, second]) => Err(invalid!(
+                "{user} weighs whole queries, but rows {first} and {second} have the same qid and the sample_weight {} and {}",
+                self.weight(first),
+                self.weight(second)
+            )),
+            None => Ok(queries),
+        }
+    }
+
+    /// The counted rows by the size of their first label, which in survival data is a time.
+    pub(crate) fn rows_by_time(&self) -> &[u32] {
+        self.by_time.get_or_init(|| {
+            let key = |row: usize| (sort_key(self.labels[row].abs()), row as u32);
+            let mut keys: Vec<_> = self.counted_rows().map(key).collect();
+            keys.sort_unstable();
+            keys.into_iter().map(|(_, row)| row).collect()
+        })
     }
 
     /// Fails, with `rule` and the first row that breaks it, unless every label is `allowed`.
@@ -134,24 +165,40 @@ fn exact_sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     libm::ldexp((0..count).map(fixed).sum::<i128>() as f64, exponent - 92)
 }
 
-/// The rows of each query, in the caller's order within it.
+/// The counted rows of each query, in the caller's order within it.
 pub struct Queries {
     rows: Vec<u32>,
     starts: Vec<usize>,
+    /// Two rows of one query whose weights differ.
+    unequal_rows: Option<[usize; 2]>,
 }
 
 impl Queries {
-    fn new(ids: &[i64]) -> Self {
-        let mut rows: Vec<u32> = (0..ids.len() as u32).collect();
+    fn new(ids: &[i64], targets: &Targets) -> Self {
+        let mut rows: Vec<u32> = targets.counted_rows().map(|row| row as u32).collect();
         rows.sort_by_key(|&row| ids[row as usize]);
         let mut starts = vec![0];
         for query in rows.chunk_by(|&a, &b| ids[a as usize] == ids[b as usize]) {
             starts.push(starts[starts.len() - 1] + query.len());
         }
-        Self { rows, starts }
+        let unequal_rows = rows
+            .windows(2)
+            .map(|pair| [pair[0] as usize, pair[1] as usize])
+            .find(|&[a, b]| ids[a] == ids[b] && targets.weight(a) != targets.weight(b));
+        Self { rows, starts, unequal_rows }
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u32]> {
-        self.starts.windows(2).map(|ends| &self.rows[ends[0]..ends[1]])
+    /// Runs of whole queries, each with about `n_rows` rows, to share among threads.
+    pub(crate) fn batches(
+        &self,
+        n_rows: usize,
+    ) -> impl Iterator<Item = impl Iterator<Item = &[u32]> + Send> {
+        let mut rest = &self.starts[..];
+        std::iter::from_fn(move || {
+            let count = rest.partition_point(|&start| start < rest[0] + n_rows).min(rest.len() - 1);
+            let batch = rest[..=count].windows(2).map(|ends| &self.rows[ends[0]..ends[1]]);
+            rest = &rest[count..];
+            (count > 0).then_some(batch)
+        })
     }
 }

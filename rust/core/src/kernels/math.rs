@@ -28,6 +28,42 @@ fn power_of_two(k: f64) -> f64 {
     f64::from_bits((k + ROUNDER).to_bits().wrapping_add(1023) << 52)
 }
 
+/// ln x, within 2 units in the last place.
+#[inline(always)]
+pub fn ln(x: f64) -> f64 {
+    // x = 2^k m with √½ <= m < √2, and ln m = 2 atanh(s) for s = (m − 1) / (m + 1).
+    const LOWEST: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let (normal, bias) =
+        if x < f64::MIN_POSITIVE { (x * (1u64 << 54) as f64, 1077.0) } else { (x, 1023.0) };
+    let shifted = normal.to_bits().wrapping_add(1f64.to_bits() - LOWEST);
+    let k = f64::from_bits(ROUNDER.to_bits() | shifted >> 52) - ROUNDER - bias;
+    let f = f64::from_bits((shifted & ((1 << 52) - 1)) + LOWEST) - 1.0;
+    let s = f / (2.0 + f);
+    let z = s * s;
+    let (z2, z4) = (z * z, (z * z) * (z * z));
+    let low = (2.0 / 3.0 + z * (2.0 / 5.0)) + z2 * (2.0 / 7.0 + z * (2.0 / 9.0));
+    let middle = (2.0 / 11.0 + z * (2.0 / 13.0)) + z2 * (2.0 / 15.0 + z * (2.0 / 17.0));
+    let series = z * (low + z4 * (middle + z4 * (2.0 / 19.0 + z * (2.0 / 21.0))));
+    // 2 s = f − s f, which keeps the rounding of s out of the leading term.
+    let value = k * LN2_HIGH + (f - (s * (f - series) - k * LN2_LOW));
+    let at_or_below_zero = if x == 0.0 { f64::NEG_INFINITY } else { f64::NAN };
+    let above_zero = if x < f64::INFINITY { value } else { x };
+    if x > 0.0 { above_zero } else { at_or_below_zero }
+}
+
+/// ln(1 + x) for finite x > −1, to full relative precision near 0.
+#[inline(always)]
+pub fn ln_1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    ln(sum) + (x - (sum - 1.0)) / sum
+}
+
+/// ln(1 + e^x)
+#[inline(always)]
+pub fn softplus(x: f64) -> f64 {
+    x.max(0.0) + ln_1p(exp(-x.abs()))
+}
+
 /// p = 1 / (1 + e^-x) and 1 - p, each to full relative precision.
 #[inline(always)]
 pub fn sigmoid_pair(x: f64) -> (f64, f64) {
@@ -59,6 +95,19 @@ mod tests {
         }
         assert_eq!([exp(0.0), exp(-1e9), exp(1e9)], [1.0, 0.0, f64::INFINITY]);
         assert!(exp(f64::NAN).is_nan());
+    }
+
+    #[test]
+    fn logs_match_the_standard_library() {
+        for step in (-74_000..70_000).filter(|&step| step != 0) {
+            let x = (f64::from(step) * 0.010_023).exp();
+            for x in [x, 1.0 + f64::from(step) * 1e-5] {
+                assert!((ln(x) / x.ln() - 1.0).abs() < 5e-16, "{x}");
+            }
+            assert!((ln_1p(x) / x.ln_1p() - 1.0).abs() < 7e-16, "{x}");
+        }
+        assert_eq!([ln(1.0), ln(0.0), ln(f64::INFINITY)], [0.0, f64::NEG_INFINITY, f64::INFINITY]);
+        assert!(ln(-1.0).is_nan() && ln(f64::NAN).is_nan());
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Losses for class labels.
 
+use super::location::{quantile, residuals};
 use super::pointwise::Pointwise;
-use super::{Derivatives, Objective, Start};
+use super::{Derivatives, Domain, Objective, Start};
 use crate::data::{Targets, row_blocks};
 use crate::error::{Result, ensure};
 use crate::kernels::math::sigmoid_pair;
@@ -18,10 +19,8 @@ pub struct Logistic;
 impl Pointwise for Logistic {
     const LINK: Link = Link::Logit;
 
-    fn check(&self, targets: &Targets) -> Result<()> {
-        targets.require("logistic labels must be between 0 and 1", |label| {
-            (0.0..=1.0).contains(&label)
-        })
+    fn domain(&self) -> (&'static str, Domain) {
+        ("logistic", Domain::Share)
     }
 
     #[inline(always)]
@@ -36,13 +35,40 @@ impl Pointwise for Logistic {
     }
 }
 
+/// max(0, 1 − t · score), where t = 2 y − 1
+pub struct Hinge;
+
+impl Pointwise for Hinge {
+    const LINK: Link = Link::Step;
+
+    fn domain(&self) -> (&'static str, Domain) {
+        ("hinge", Domain::Binary)
+    }
+
+    /// The start is on the larger class's kink, so rows there must count for a first split.
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        let sign = 2.0 * label - 1.0;
+        let is_inside = f64::from(sign * score <= 1.0);
+        Derivatives { g: -sign * is_inside, h: is_inside }
+    }
+
+    /// The slope sets out at minus the weight of class 1, and each row's kink adds its weight.
+    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
+        let mut kinks = residuals(targets, |row| 2.0 * labels[row] - 1.0, margin);
+        Some(quantile(&mut kinks, targets.mean(|row| labels[row])))
+    }
+}
+
 /// ln Σ e^scoreₖ − score of class y
 pub struct Softmax {
     n_classes: usize,
+    /// The hessian is this times p (1 − p).
+    factor: f64,
 }
 
 impl Softmax {
-    pub fn new(n_classes: Option<usize>, targets: &Targets) -> Result<Self> {
+    pub fn new(n_classes: Option<usize>, factor: Option<f64>, targets: &Targets) -> Result<Self> {
         ensure!(
             targets.n_columns() == 1,
             "softmax takes one column of class numbers, but y has {} columns",
@@ -53,13 +79,12 @@ impl Softmax {
             (2..=MAX_OUTPUTS).contains(&limit),
             "n_classes must be between 2 and {MAX_OUTPUTS}, got {limit}"
         );
-        let rule = format!("softmax labels must be whole numbers from 0 to {}", limit - 1);
-        targets.require(&rule, |label| {
-            label >= 0.0 && label < limit as f64 && label == label as u32 as f64
-        })?;
+        Domain::Class(limit).check_labels("softmax", targets)?;
         let seen =
             || targets.labels().iter().fold(1.0, |largest, &label| label.max(largest)) as usize + 1;
-        Ok(Self { n_classes: n_classes.unwrap_or_else(seen) })
+        let n_classes = n_classes.unwrap_or_else(seen);
+        let factor = factor.unwrap_or(n_classes as f64 / (n_classes - 1) as f64);
+        Ok(Self { n_classes, factor })
     }
 }
 
@@ -79,8 +104,7 @@ impl Objective for Softmax {
         out: &mut [Derivatives],
         threads: &Threads,
     ) -> Result<()> {
-        let n_rows = targets.n_rows();
-        let factor = self.n_classes as f64 / (self.n_classes - 1) as f64;
+        let (n_rows, factor) = (targets.n_rows(), self.factor);
         let blocks = row_blocks(out.chunks_mut(n_rows), (32_768 / self.n_classes).max(64));
         threads.map(blocks, |(rows, outputs)| {
             let mut shares = scores

@@ -1,16 +1,31 @@
 //! Losses, as the derivatives that trees are grown from.
 
+pub(crate) mod aft;
+mod builtin;
 mod classification;
+pub(crate) mod cox;
+mod distribution;
+mod domain;
+mod location;
+mod log_link;
 mod pointwise;
+pub(crate) mod ranking;
 mod regression;
 
 use bytemuck::{Pod, Zeroable};
-use serde::Deserialize;
 
 use crate::data::Targets;
 use crate::error::Result;
 use crate::model::Link;
 use crate::threads::Threads;
+pub use builtin::Builtin;
+pub use distribution::Distribution;
+pub(crate) use domain::Domain;
+pub use ranking::{Gain, RankMetric};
+
+/// The longest step under a log link, where Newton's step grows as e^distance. A hundred rounds
+/// at the default rate can still move a prediction by a factor of a million.
+const LOG_LINK_CAP: f64 = 1.5;
 
 /// A loss's first and second derivative by one raw score, for a row of weight 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -89,35 +104,4 @@ pub trait Location: Sync {
 
     /// The label column that an output predicts.
     fn column(&self, output: usize) -> usize;
-}
-
-/// The objectives that come with rboost, by name and settings.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(tag = "name", rename_all = "snake_case", deny_unknown_fields)]
-pub enum Builtin {
-    SquaredError,
-    Logistic,
-    Softmax { n_classes: Option<usize> },
-}
-
-impl Builtin {
-    /// The objective for `targets`, whose labels must be in its domain.
-    ///
-    /// `n_outputs` is given when a model already has them, as for an evaluation set.
-    pub fn bind(&self, targets: &Targets, n_outputs: Option<usize>) -> Result<Box<dyn Objective>> {
-        let objective: Box<dyn Objective> = match *self {
-            Self::SquaredError => {
-                Box::new(pointwise::PerLabel::new(regression::SquaredError, targets)?)
-            }
-            Self::Logistic => {
-                Box::new(pointwise::PerLabel::new(classification::Logistic, targets)?)
-            }
-            Self::Softmax { n_classes } => {
-                Box::new(classification::Softmax::new(n_outputs.or(n_classes), targets)?)
-            }
-        };
-        let (found, known) = (objective.n_outputs(), n_outputs.unwrap_or(objective.n_outputs()));
-        crate::error::ensure!(found == known, "y gives {found} outputs, but the model has {known}");
-        Ok(objective)
-    }
 }

@@ -1,6 +1,6 @@
 //! Losses of one label and one score, with an output for each label column.
 
-use super::{Derivatives, Objective, Start, Stepping};
+use super::{Derivatives, Domain, LOG_LINK_CAP, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::Result;
 use crate::kernels::vectorized;
@@ -12,30 +12,60 @@ const TASK_ROWS: usize = 16_384;
 pub trait Pointwise: Send + Sync {
     const LINK: Link;
 
-    /// Fails unless the labels are in the loss's domain.
-    fn check(&self, targets: &Targets) -> Result<()>;
+    /// The objective's name, for errors, and the labels that it takes.
+    fn domain(&self) -> (&'static str, Domain);
 
     /// Must be `#[inline(always)]` and free of calls, to be vectorised.
     fn derivatives(&self, label: f64, score: f64) -> Derivatives;
 
     /// The best constant for one column, if it has a closed form.
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64>;
+    fn start(&self, _targets: &Targets, _labels: &[f64], _margin: Option<&[f64]>) -> Option<f64> {
+        None
+    }
 
     fn stepping(&self) -> Stepping<'_> {
-        Stepping::Newton { cap: None }
+        Stepping::Newton { cap: (Self::LINK == Link::Log).then_some(LOG_LINK_CAP) }
+    }
+
+    /// See [`Objective::rescales`].
+    fn rescales(&self) -> bool {
+        false
+    }
+
+    /// [`Self::derivatives`] for each label and its score.
+    fn fill(
+        &self,
+        labels: &[f64],
+        scores: &[f64],
+        out: &mut [Derivatives],
+        threads: &Threads,
+    ) -> Result<()> {
+        let tasks =
+            labels.chunks(TASK_ROWS).zip(scores.chunks(TASK_ROWS)).zip(out.chunks_mut(TASK_ROWS));
+        threads.map(tasks, |((labels, scores), out)| {
+            vectorized!(for ((&label, &score), out) in labels.iter().zip(scores).zip(out) {
+                *out = self.derivatives(label, score);
+            });
+        })?;
+        Ok(())
     }
 }
 
-pub struct PerLabel<L> {
+/// A row's base margin, which is 0 if there are none.
+pub fn margin_of(margin: Option<&[f64]>, row: usize) -> f64 {
+    margin.map_or(0.0, |margin| margin[row])
+}
+
+struct PerLabel<L> {
     loss: L,
     n_outputs: usize,
 }
 
-impl<L: Pointwise> PerLabel<L> {
-    pub fn new(loss: L, targets: &Targets) -> Result<Self> {
-        loss.check(targets)?;
-        Ok(Self { loss, n_outputs: targets.n_columns() })
-    }
+/// The objective that applies `loss` to each label column.
+pub fn per_label(loss: impl Pointwise + 'static, targets: &Targets) -> Result<Box<dyn Objective>> {
+    let (name, domain) = loss.domain();
+    domain.check_labels(name, targets)?;
+    Ok(Box::new(PerLabel { loss, n_outputs: targets.n_columns() }))
 }
 
 impl<L: Pointwise> Objective for PerLabel<L> {
@@ -54,17 +84,7 @@ impl<L: Pointwise> Objective for PerLabel<L> {
         out: &mut [Derivatives],
         threads: &Threads,
     ) -> Result<()> {
-        let tasks = targets
-            .labels()
-            .chunks(TASK_ROWS)
-            .zip(scores.chunks(TASK_ROWS))
-            .zip(out.chunks_mut(TASK_ROWS));
-        threads.map(tasks, |((labels, scores), out)| {
-            vectorized!(for ((&label, &score), out) in labels.iter().zip(scores).zip(out) {
-                *out = self.loss.derivatives(label, score);
-            });
-        })?;
-        Ok(())
+        self.loss.fill(targets.labels(), scores, out, threads)
     }
 
     fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
@@ -79,5 +99,9 @@ impl<L: Pointwise> Objective for PerLabel<L> {
 
     fn stepping(&self) -> Stepping<'_> {
         self.loss.stepping()
+    }
+
+    fn rescales(&self) -> bool {
+        self.loss.rescales()
     }
 }

@@ -1,0 +1,131 @@
+//! Areas under the ROC and precision-recall curves.
+
+use super::sample::{Sample, ratio_of_sums};
+use crate::data::quantile::sort_key;
+use crate::error::{Result, ensure};
+use crate::kernels::math::ln_1p;
+use crate::objective::Domain;
+
+#[derive(Clone, Copy)]
+pub enum Area {
+    Roc,
+    /// Each rise in recall times the precision after it.
+    PrecisionSteps,
+    /// The integral of precision, with tied rows admitted gradually.
+    PrecisionCurve,
+}
+
+/// A row's place in falling order of prediction, and its weight.
+trait Entry: Copy + Send {
+    fn new(key: u64, weight: f64) -> Self;
+    fn key(self) -> u64;
+    fn weight(self) -> f64;
+}
+
+/// Where all weights are 1, bare keys sort faster.
+impl Entry for u64 {
+    fn new(key: u64, _weight: f64) -> Self {
+        key
+    }
+    fn key(self) -> u64 {
+        self
+    }
+    fn weight(self) -> f64 {
+        1.0
+    }
+}
+
+impl Entry for (u64, f64) {
+    fn new(key: u64, weight: f64) -> Self {
+        (key, weight)
+    }
+    fn key(self) -> u64 {
+        self.0
+    }
+    fn weight(self) -> f64 {
+        self.1
+    }
+}
+
+/// The mean area over label columns, or over classes, each against the rest. Those that lack
+/// positive or negative rows have no curve, and are left out.
+pub fn mean_area(sample: &Sample, area: Area, by_prevalence: bool) -> Result<f64> {
+    let (targets, has_classes) = (sample.targets, sample.has_classes());
+    if has_classes {
+        sample.check_classes()?;
+    } else {
+        sample.check_pairing()?;
+        Domain::Share.check_labels("its", targets)?;
+    }
+    sample.check_predictions(Domain::Finite)?;
+    let is_whole = has_classes || targets.labels().iter().all(|&y| Domain::Binary.holds(y));
+    // Two classes are one binary problem, whose positive class is 1.
+    let first = usize::from(has_classes && sample.n_outputs() == 2);
+    let curves = sample.threads.try_map(first..sample.n_outputs(), |output| {
+        let labels = targets.column(if has_classes { 0 } else { output });
+        let share = |row: usize| match has_classes {
+            true => f64::from(labels[row] == output as f64),
+            false => labels[row],
+        };
+        match is_whole && targets.weights().is_none() {
+            true => curve::<u64>(&sample.narrowed(output), area, share),
+            false => curve::<(u64, f64)>(&sample.narrowed(output), area, share),
+        }
+    })?;
+    ensure!(curves.iter().any(Option::is_some), "it needs two classes, but y has only one");
+    let weighed = |(area, positives): (f64, f64)| match by_prevalence {
+        true => (area * positives, positives),
+        false => (area, 1.0),
+    };
+    Ok(ratio_of_sums(curves.into_iter().flatten().map(weighed)))
+}
+
+/// The area and the weight of the positives, where `share(row)` of each row is positive.
+fn curve<E: Entry>(
+    sample: &Sample,
+    area: Area,
+    share: impl Fn(usize) -> f64 + Sync,
+) -> Result<Option<(f64, f64)>> {
+    let predictions = sample.output(0);
+    let sides = sample.threads.map([true, false], |is_positive| {
+        let (mut entries, mut count) = (vec![E::new(0, 0.0); predictions.len()], 0);
+        for (row, &prediction) in predictions.iter().enumerate() {
+            let share = if is_positive { share(row) } else { 1.0 - share(row) };
+            let weight = share * sample.targets.weight(row);
+            entries[count] = E::new(!sort_key(prediction), weight);
+            count += usize::from(weight > 0.0);
+        }
+        entries.truncate(count);
+        entries.sort_unstable_by_key(|entry| entry.key());
+        entries
+    })?;
+    let (positives, mut negatives) = (&sides[0], sides[1].iter().peekable());
+    if sides.iter().any(Vec::is_empty) {
+        return Ok(None);
+    }
+    let mut negatives_below = |limit: u64| {
+        let next = || negatives.next_if(|entry| entry.key() < limit);
+        std::iter::from_fn(next).map(|entry| entry.weight()).sum::<f64>()
+    };
+    let (mut hits, mut misses, mut total) = (0.0, 0.0, 0.0);
+    for tied in positives.chunk_by(|a, b| a.key() == b.key()) {
+        misses += negatives_below(tied[0].key());
+        let new_hits: f64 = tied.iter().map(|entry| entry.weight()).sum();
+        let new_misses = negatives_below(tied[0].key() + 1);
+        let (seen, new) = (hits + misses, new_hits + new_misses);
+        total += match area {
+            Area::Roc => new_hits * (misses + 0.5 * new_misses),
+            Area::PrecisionCurve if seen > 0.0 => {
+                let purity = new_hits / new;
+                purity * (new_hits + (hits - purity * seen) * ln_1p(new / seen))
+            }
+            _ => new_hits * ((hits + new_hits) / (seen + new)),
+        };
+        (hits, misses) = (hits + new_hits, misses + new_misses);
+    }
+    let value = match area {
+        Area::Roc => 1.0 - total / hits / (misses + negatives_below(u64::MAX)),
+        _ => total / hits,
+    };
+    Ok(Some((value, hits)))
+}

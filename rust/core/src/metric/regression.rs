@@ -1,0 +1,91 @@
+//! Errors and deviances of real-valued predictions.
+
+use super::sample::{Sample, mean};
+use crate::error::{Result, ensure};
+use crate::kernels::math::{exp, ln, ln_1p};
+use crate::objective::Domain::{AboveMinusOne, Finite, NotNegative, Positive};
+
+pub fn rmse(sample: &Sample) -> Result<f64> {
+    mean!(sample, Finite, Finite, |y, p| (y - p) * (y - p)).map(f64::sqrt)
+}
+
+pub fn rmsle(sample: &Sample) -> Result<f64> {
+    mean!(sample, AboveMinusOne, AboveMinusOne, |y, p| {
+        let error = ln_1p(y) - ln_1p(p);
+        error * error
+    })
+    .map(f64::sqrt)
+}
+
+pub fn mae(sample: &Sample) -> Result<f64> {
+    mean!(sample, Finite, Finite, |y, p| (y - p).abs())
+}
+
+pub fn mape(sample: &Sample) -> Result<f64> {
+    let value = mean!(sample, Finite, Finite, |y, p| ((y - p) / y).abs())?;
+    if !value.is_finite() {
+        sample.targets.require("it divides by the labels, so none may be 0", |y| y != 0.0)?;
+    }
+    Ok(value)
+}
+
+pub fn pinball(sample: &Sample, quantiles: &[f64]) -> Result<f64> {
+    let loss = |sample: &Sample, q: f64| {
+        mean!(sample, Finite, Finite, |y, p| (q * (y - p)).max((1.0 - q) * (p - y)))
+    };
+    if let &[only] = quantiles {
+        return loss(sample, only);
+    }
+    let (count, n_outputs) = (quantiles.len(), sample.n_outputs());
+    ensure!(count == n_outputs, "it has {count} quantiles, but the model has {n_outputs} outputs");
+    let each = quantiles.iter().enumerate().map(|(output, &q)| loss(&sample.narrowed(output), q));
+    Ok(each.sum::<Result<f64>>()? / count as f64)
+}
+
+pub fn huber(sample: &Sample, delta: f64) -> Result<f64> {
+    mean!(sample, Finite, Finite, |y, p| {
+        let inner = (y - p).abs().min(delta);
+        inner * ((y - p).abs() - 0.5 * inner)
+    })
+}
+
+pub fn pseudo_huber(sample: &Sample, delta: f64) -> Result<f64> {
+    mean!(sample, Finite, Finite, |y, p| {
+        let square = (y - p) * (y - p);
+        square / (1.0 + (1.0 + square / (delta * delta)).sqrt())
+    })
+}
+
+/// The Tweedie loss for a power strictly between 1 and 2.
+#[inline(always)]
+fn tweedie_loss(power: f64, y: f64, p: f64) -> f64 {
+    exp((1.0 - power) * ln(p)) * (p / (2.0 - power) + y / (power - 1.0))
+}
+
+/// Twice the loss beyond that of a perfect prediction.
+pub fn deviance(sample: &Sample, power: f64) -> Result<f64> {
+    let half = if power == 1.0 {
+        mean!(sample, NotNegative, Positive, |y, p| {
+            y * ln((y / p).max(f64::MIN_POSITIVE)) + (p - y)
+        })
+    } else if power == 2.0 {
+        mean!(sample, Positive, Positive, |y, p| (y / p - 1.0) - ln(y / p))
+    } else {
+        mean!(sample, NotNegative, Positive, |y, p| {
+            let least = exp((2.0 - power) * ln(y)) / ((2.0 - power) * (power - 1.0));
+            tweedie_loss(power, y, p) - least
+        })
+    };
+    Ok(2.0 * half?)
+}
+
+/// The negative log-likelihood, with the terms in y alone that XGBoost keeps.
+pub fn tweedie_nll(sample: &Sample, power: f64) -> Result<f64> {
+    if power == 1.0 {
+        mean!(sample, NotNegative, Positive, |y, p| p - y * ln(p) + libm::lgamma(y + 1.0))
+    } else if power == 2.0 {
+        mean!(sample, Positive, Positive, |y, p| y / p + ln(p))
+    } else {
+        mean!(sample, NotNegative, Positive, |y, p| tweedie_loss(power, y, p))
+    }
+}

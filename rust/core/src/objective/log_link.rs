@@ -1,0 +1,135 @@
+//! Losses for counts and amounts, whose prediction is μ = e^score.
+
+use super::pointwise::{Pointwise, margin_of};
+use super::{Derivatives, Domain};
+use crate::data::Targets;
+use crate::kernels::math::{exp, ln, ln_1p, sigmoid_pair, softplus};
+use crate::model::Link;
+
+/// The mean at which labels that are all 0 start, since their best score is −∞.
+const MEAN_OF_ZEROS: f64 = 1e-12;
+
+fn score_of_mean(mean: f64) -> f64 {
+    ln(if mean > 0.0 { mean } else { MEAN_OF_ZEROS })
+}
+
+/// ln(Σ w y e^((1 − p) m) / Σ w e^((2 − p) m)), the best constant for the power p and margins m.
+fn tweedie_start(power: f64, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> f64 {
+    if margin.is_none() {
+        return score_of_mean(targets.mean(|row| labels[row]));
+    }
+    // Centred margins keep the powers in range.
+    let centre = targets.mean(|row| margin_of(margin, row));
+    let raised = |row: usize, power: f64| exp(power * (margin_of(margin, row) - centre));
+    let observed = targets.mean(|row| labels[row] * raised(row, 1.0 - power));
+    score_of_mean(observed / targets.mean(|row| raised(row, 2.0 - power))) - centre
+}
+
+/// μ − y ln μ
+pub struct Poisson {
+    /// The hessian is the larger of these shares of μ and of y.
+    of_mean: f64,
+    of_label: f64,
+}
+
+impl Poisson {
+    /// A few large counts among small ones have so little curvature that `min_child_weight`
+    /// would never let them split off. So a hessian is at least a hundredth of the count, which
+    /// is the curvature that the row will have once it is fitted.
+    pub fn new(hessian_shift: Option<f64>) -> Self {
+        match hessian_shift {
+            None => Self { of_mean: 1.0, of_label: 0.01 },
+            Some(shift) => Self { of_mean: exp(shift), of_label: 0.0 },
+        }
+    }
+}
+
+impl Pointwise for Poisson {
+    const LINK: Link = Link::Log;
+
+    fn domain(&self) -> (&'static str, Domain) {
+        ("poisson", Domain::NotNegative)
+    }
+
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        let mean = exp(score);
+        Derivatives { g: mean - label, h: (self.of_mean * mean).max(self.of_label * label) }
+    }
+
+    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
+        Some(tweedie_start(1.0, targets, labels, margin))
+    }
+}
+
+/// y / μ + ln μ
+pub struct Gamma;
+
+impl Pointwise for Gamma {
+    const LINK: Link = Link::Log;
+
+    fn domain(&self) -> (&'static str, Domain) {
+        ("gamma", Domain::Positive)
+    }
+
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        let ratio = label * exp(-score);
+        Derivatives { g: 1.0 - ratio, h: ratio }
+    }
+
+    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
+        Some(tweedie_start(2.0, targets, labels, margin))
+    }
+}
+
+/// μ^(2 − p) / (2 − p) − y μ^(1 − p) / (1 − p)
+pub struct Tweedie {
+    pub power: f64,
+}
+
+impl Pointwise for Tweedie {
+    const LINK: Link = Link::Log;
+
+    fn domain(&self) -> (&'static str, Domain) {
+        ("tweedie", if self.power < 2.0 { Domain::NotNegative } else { Domain::Positive })
+    }
+
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        let (rising, falling) = (2.0 - self.power, self.power - 1.0);
+        let (expected, observed) = (exp(rising * score), label * exp(-falling * score));
+        Derivatives { g: expected - observed, h: rising * expected + falling * observed }
+    }
+
+    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
+        Some(tweedie_start(self.power, targets, labels, margin))
+    }
+}
+
+/// ½ (ln(1 + μ) − ln(1 + y))², with the Gauss-Newton hessian, which is never negative.
+pub struct SquaredLogError;
+
+impl Pointwise for SquaredLogError {
+    const LINK: Link = Link::Log;
+
+    fn domain(&self) -> (&'static str, Domain) {
+        ("squared_log_error", Domain::NotNegative)
+    }
+
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        let slope = sigmoid_pair(score).0;
+        Derivatives { g: (softplus(score) - ln_1p(label)) * slope, h: slope * slope }
+    }
+
+    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
+        let mean = || libm::expm1(targets.mean(|row| ln_1p(labels[row])));
+        margin.is_none().then(mean).map(score_of_mean)
+    }
+
+    /// For labels far below 1 the hessian is μ², which `min_child_weight` would dwarf.
+    fn rescales(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,249 @@
+//! Ranking: the logistic loss of each pair of a query's rows whose labels differ. LambdaMART
+//! weighs a pair by how much a metric would change if the two swapped places.
+
+use std::cmp::Reverse;
+
+use serde::Deserialize;
+
+use super::{Derivatives, Domain, Objective, Start};
+use crate::data::Targets;
+use crate::data::quantile::sort_key;
+use crate::error::{Result, ensure};
+use crate::kernels::math::{exp, ln, ln_1p};
+use crate::model::Link;
+use crate::threads::Threads;
+
+pub const TASK_ROWS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RankMetric {
+    Ndcg,
+    Map,
+}
+
+/// What a row is worth to NDCG.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gain {
+    /// 2^y − 1
+    Exponential,
+    /// y
+    Linear,
+}
+
+impl RankMetric {
+    pub(crate) fn check_labels(self, gain: Gain, targets: &Targets) -> Result<()> {
+        match (self, gain) {
+            (Self::Ndcg, Gain::Exponential) => {
+                Domain::Between(0.0, 31.0).check_labels("with exponential gain, ndcg", targets)
+            }
+            _ => Domain::NotNegative.check_labels("ranking", targets),
+        }
+    }
+
+    /// What a row with this label is worth.
+    pub(crate) fn worth(self, gain: Gain, label: f64) -> f64 {
+        match (self, gain) {
+            (Self::Map, _) => f64::from(label > 0.0),
+            (_, Gain::Linear) => label,
+            _ if label == f64::from(label as u32) => ((1u64 << label as u32) - 1) as f64,
+            _ => libm::exp2(label) - 1.0,
+        }
+    }
+}
+
+/// A row of a query.
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub score: f64,
+    pub worth: f64,
+    pub row: u32,
+}
+
+/// One query in the order of its scores. It is reused, to keep its memory.
+#[derive(Default)]
+pub struct Ranking {
+    pub items: Vec<Item>,
+    /// 1 / log₂(2 + position), for at least as many positions as there are items.
+    pub discounts: Vec<f64>,
+    worths: Vec<f64>,
+}
+
+impl Ranking {
+    pub fn load(&mut self, rows: &[u32], scores: &[f64], worth: impl Fn(usize) -> f64) {
+        let item =
+            |&row: &u32| Item { score: scores[row as usize], worth: worth(row as usize), row };
+        self.items.clear();
+        self.items.extend(rows.iter().map(item));
+        let positions = self.discounts.len()..rows.len();
+        self.discounts.extend(positions.map(|at| std::f64::consts::LN_2 / ln(2.0 + at as f64)));
+    }
+
+    /// Among equal scores the worst come first, so that the order of the rows never matters.
+    pub fn sort(&mut self) {
+        self.items
+            .sort_unstable_by_key(|item| (Reverse(sort_key(item.score)), sort_key(item.worth)));
+    }
+
+    /// The discounted gain of the first `top` places in the best order.
+    pub fn ideal_gain(&mut self, top: usize) -> f64 {
+        self.worths.clear();
+        self.worths.extend(self.items.iter().map(|item| item.worth).filter(|&worth| worth > 0.0));
+        self.worths.sort_unstable_by_key(|worth| Reverse(worth.to_bits()));
+        self.worths.iter().zip(&self.discounts).take(top).map(|(worth, at)| worth * at).sum()
+    }
+}
+
+pub struct Ranker {
+    /// `None` weighs all pairs alike.
+    metric: Option<RankMetric>,
+    /// A pair counts if one of its rows is in these first places, which keeps the work linear.
+    top: usize,
+    /// Whether to weigh pairs with close scores more, and queries with many pairs less.
+    normalize: bool,
+    worths: Vec<f64>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    /// e^(score − best score)
+    odds: Vec<f64>,
+    /// Up to and including each place: the number of relevant rows, and their Σ 1 / rank.
+    hits: Vec<(f64, f64)>,
+    sums: Vec<Derivatives>,
+}
+
+impl Ranker {
+    pub fn new(
+        metric: Option<RankMetric>,
+        gain: Gain,
+        top: usize,
+        normalize: bool,
+        targets: &Targets,
+    ) -> Result<Self> {
+        let n_columns = targets.n_columns();
+        ensure!(n_columns == 1, "ranking takes one label column, but y has {n_columns}");
+        targets.queries("ranking")?;
+        match metric {
+            Some(metric) => metric.check_labels(gain, targets)?,
+            None => Domain::Finite.check_labels("ranking", targets)?,
+        }
+        let worth = |&label: &f64| metric.map_or(label, |metric| metric.worth(gain, label));
+        Ok(Self { metric, top, normalize, worths: targets.labels().iter().map(worth).collect() })
+    }
+
+    /// Leaves the derivatives of a sorted query in `scratch.sums`.
+    fn query(&self, ranking: &mut Ranking, scratch: &mut Scratch) {
+        match self.metric {
+            None => self.pairs(&ranking.items, scratch, |_, _| 1.0),
+            Some(RankMetric::Ndcg) => {
+                let scale = 1.0 / ranking.ideal_gain(self.top);
+                let Ranking { items, discounts, .. } = ranking;
+                self.pairs(items, scratch, |i, j| {
+                    (items[i].worth - items[j].worth).abs() * (discounts[i] - discounts[j]) * scale
+                });
+            }
+            Some(RankMetric::Map) => {
+                let (items, mut hits) = (&ranking.items, std::mem::take(&mut scratch.hits));
+                let mut total = (0.0, 0.0);
+                hits.clear();
+                hits.extend(items.iter().zip(1u32..).map(|(item, rank)| {
+                    total = (total.0 + item.worth, total.1 + item.worth / f64::from(rank));
+                    total
+                }));
+                self.pairs(items, scratch, |i, j| {
+                    // The relevant row's own precision changes, and that of each one between.
+                    let own =
+                        (hits[i].0 + items[j].worth) / (i + 1) as f64 - hits[j].0 / (j + 1) as f64;
+                    (own + hits[j - 1].1 - hits[i].1) / total.0
+                });
+                scratch.hits = hits;
+            }
+        }
+    }
+
+    /// `stake(i, j)` weighs the pair at the places i < j.
+    fn pairs(&self, items: &[Item], scratch: &mut Scratch, stake: impl Fn(usize, usize) -> f64) {
+        const NEAREST_SCORES: f64 = 0.01;
+        const LEAST_LOG_ODDS: f64 = -700.0;
+        let Scratch { odds, sums, .. } = scratch;
+        let best = items[0].score;
+        odds.clear();
+        odds.extend(items.iter().map(|item| exp((item.score - best).max(LEAST_LOG_ODDS))));
+        sums.clear();
+        sums.resize(items.len(), Derivatives::default());
+        let by_distance = self.normalize && best != items[items.len() - 1].score;
+        let mut total_pull = 0.0;
+        for (i, upper) in items.iter().enumerate().take(self.top) {
+            let mut own = sums[i];
+            for (j, lower) in items.iter().enumerate().skip(i + 1) {
+                if upper.worth == lower.worth {
+                    continue;
+                }
+                let distance =
+                    if by_distance { upper.score - lower.score + NEAREST_SCORES } else { 1.0 };
+                let (stake, swapped) = (stake(i, j) / distance, odds[j] / (odds[i] + odds[j]));
+                let g = stake * (f64::from(upper.worth < lower.worth) - swapped);
+                // Twice the curvature, since a tree moves both rows.
+                let h = 2.0 * stake * swapped * (1.0 - swapped);
+                own = Derivatives { g: own.g + g, h: own.h + h };
+                sums[j] = Derivatives { g: sums[j].g - g, h: sums[j].h + h };
+                total_pull += 2.0 * g.abs();
+            }
+            sums[i] = own;
+        }
+        let scale = match self.normalize && total_pull > 0.0 {
+            true => ln_1p(total_pull) * std::f64::consts::LOG2_E / total_pull,
+            false => 1.0,
+        };
+        // Rows with the same score and label could have had each other's places, so they share.
+        let mut rest = &mut sums[..];
+        for twins in items.chunk_by(|a, b| a.score == b.score && a.worth == b.worth) {
+            let shared = rest.split_off_mut(..twins.len()).unwrap_or_default();
+            let (g, h) = shared.iter().fold((0.0, 0.0), |(g, h), sum| (g + sum.g, h + sum.h));
+            let share = scale / twins.len() as f64;
+            shared.fill(Derivatives { g: g * share, h: h * share });
+        }
+    }
+}
+
+impl Objective for Ranker {
+    fn n_outputs(&self) -> usize {
+        1
+    }
+
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    fn derivatives(
+        &self,
+        targets: &Targets,
+        scores: &[f64],
+        out: &mut [Derivatives],
+        threads: &Threads,
+    ) -> Result<()> {
+        let batches = threads.map(targets.queries("ranking")?.batches(TASK_ROWS), |batch| {
+            let (mut ranking, mut scratch) = (Ranking::default(), Scratch::default());
+            let mut found = Vec::with_capacity(TASK_ROWS);
+            for rows in batch {
+                ranking.load(rows, scores, |row| self.worths[row]);
+                if ranking.items.iter().any(|item| item.worth != ranking.items[0].worth) {
+                    ranking.sort();
+                    self.query(&mut ranking, &mut scratch);
+                    let rows = ranking.items.iter().map(|item| item.row);
+                    found.extend(rows.zip(scratch.sums.iter().copied()));
+                }
+            }
+            found
+        })?;
+        out.fill(Derivatives::default());
+        batches.into_iter().flatten().for_each(|(row, sums)| out[row as usize] = sums);
+        Ok(())
+    }
+
+    fn start(&self, _targets: &Targets, _margin: Option<&[f64]>) -> Result<Start> {
+        Ok(Start::Known(vec![0.0]))
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -117,12 +117,60 @@ impl Threads {
         results.collect()
     }
 
+    /// Runs `task` on `first`, and in any order on every item that a task returns.
+    pub fn drain<T: Send>(
+        &self,
+        first: T,
+        task: impl Fn(T) -> Result<Vec<T>> + Sync,
+    ) -> Result<()> {
+        let task = |item| self.check().and_then(|()| task(item));
+        if self.pool.is_none() {
+            let mut waiting = vec![first];
+            while let Some(item) = waiting.pop() {
+                waiting.extend(task(item)?);
+            }
+            return Ok(());
+        }
+        let failure = OnceLock::new();
+        self.run(|| {
+            rayon::scope(|scope| follow(scope, first, &task, &failure));
+            Ok(())
+        })?;
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// These threads if `is_worth_it`, and else the calling thread alone.
+    pub fn only_if(&self, is_worth_it: bool) -> &Self {
+        static SERIAL: LazyLock<Threads> = LazyLock::new(Threads::default);
+        if is_worth_it { self } else { &SERIAL }
+    }
+
     /// Not generic, so that rayon's machinery is compiled once.
     fn for_each_index(&self, count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
         self.run(|| {
             (0..count).into_par_iter().with_max_len(1).for_each(task);
             Ok(())
         })
+    }
+}
+
+/// Stays with one of each task's items, which is still in the cache, and offers the others around.
+fn follow<'s, T: Send + 's>(
+    scope: &rayon::Scope<'s>,
+    first: T,
+    task: &'s (dyn Fn(T) -> Result<Vec<T>> + Sync),
+    failure: &'s OnceLock<Error>,
+) {
+    let mut next = Some(first);
+    while let Some(item) = next {
+        let mut items = task(item).unwrap_or_else(|error| {
+            failure.get_or_init(|| error);
+            Vec::new()
+        });
+        next = items.pop();
+        items
+            .into_iter()
+            .for_each(|item| scope.spawn(move |scope| follow(scope, item, task, failure)));
     }
 }
 

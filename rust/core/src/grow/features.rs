@@ -43,27 +43,20 @@ pub struct FeatureDraw<'a> {
     n_features: usize,
     key: Key,
     pub of_tree: FeatureSet,
-    of_level: Vec<FeatureSet>,
 }
 
 impl<'a> FeatureDraw<'a> {
     pub fn new(params: &'a Params, n_features: usize, key: Key) -> Self {
         let of_tree =
             FeatureSet::default().sample(params.colsample_bytree, key.with(0), n_features);
-        Self { params, n_features, key, of_tree, of_level: Vec::new() }
+        Self { params, n_features, key, of_tree }
     }
 
     /// The features of a node. `path` has the distinct features split on above it.
-    pub fn of_node(&mut self, depth: usize, node_key: Key, path: &[usize]) -> FeatureSet {
-        while self.of_level.len() <= depth {
-            let key = self.key.with(1).with(self.of_level.len());
-            self.of_level.push(self.of_tree.sample(
-                self.params.colsample_bylevel,
-                key,
-                self.n_features,
-            ));
-        }
-        let mut features = self.of_level[depth].clone();
+    pub fn of_node(&self, depth: usize, node_key: Key, path: &[usize]) -> FeatureSet {
+        let level_key = self.key.with(1).with(depth);
+        let mut features =
+            self.of_tree.sample(self.params.colsample_bylevel, level_key, self.n_features);
         if let Some(groups) =
             self.params.interaction_constraints.as_ref().filter(|_| !path.is_empty())
         {

@@ -124,8 +124,9 @@ impl Scorer {
         monotone == 0 && self.regulariser.alpha == 0.0 && self.bounds == Bounds::FREE
     }
 
-    /// What a split's score must exceed to be more than the node's own `score` and rounding.
-    pub fn floor(&self, score: f64) -> f64 {
+    /// What a split's score must exceed to be more than the node's own score and rounding.
+    pub fn floor(&self) -> f64 {
+        let score = self.regulariser.leaf(self.total, self.bounds).1;
         let noise = NOISE_STEPS * NOISE_STEPS / (self.total.h as f64 + self.regulariser.lambda);
         score + tolerance(score) + noise
     }

@@ -1,13 +1,15 @@
 //! Decides which nodes to split, and in what order.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::features::FeatureDraw;
-use super::finder::{Family, Finder, Request};
+use super::finder::{Finder, Found, Holding, Request};
 use super::gain::{Bounds, Regulariser, Scorer};
 use super::prune::{Draft, DraftSplit, finish, reaches_gamma};
 use super::scan::Query;
+use super::split::Split;
 use super::{Gradients, Leaves};
 use crate::data::layout::Group;
 use crate::error::Result;
@@ -34,6 +36,7 @@ pub struct Soil<'a> {
 }
 
 /// A tree whose values are full steps, before the learning rate.
+#[derive(Default)]
 pub struct Grown {
     pub nodes: Vec<Node>,
     /// Each node's weighted sum of gradients.
@@ -47,6 +50,7 @@ pub struct Grown {
 
 /// Where a node stands in the tree.
 struct Place {
+    sums: Sums,
     depth: usize,
     key: Key,
     bounds: Bounds,
@@ -54,140 +58,164 @@ struct Place {
     path: Vec<usize>,
 }
 
+/// A leaf with a split that it could make.
+struct Bud<'a> {
+    id: usize,
+    place: Place,
+    holding: Holding<'a>,
+    split: Split,
+    gain: f64,
+    /// Its merit over its own score, without the last bits, so that rounding decides no tie.
+    priority: u64,
+}
+
 struct Grower<'a> {
     soil: &'a Soil<'a>,
     regulariser: Regulariser,
     draw: FeatureDraw<'a>,
     finder: Finder<'a>,
-    drafts: Vec<Draft>,
-    places: Vec<Place>,
-    /// Leaves with a split to make: the best gain first, then the oldest.
-    waiting: BinaryHeap<(u64, Reverse<usize>)>,
+    drafts: Mutex<Vec<Draft>>,
 }
 
 pub fn grow(soil: &Soil) -> Result<Grown> {
     let regulariser = Regulariser::new(soil.params, soil.gradients);
     let draw = FeatureDraw::new(soil.params, soil.n_features, soil.key.with(0));
-    let (finder, others) = Finder::new(soil.groups, &draw.of_tree, soil.gradients, soil.threads);
-    let mut grower = Grower {
-        soil,
-        regulariser,
-        draw,
-        finder,
-        drafts: Vec::new(),
-        places: Vec::new(),
-        waiting: BinaryHeap::new(),
-    };
+    let finder = Finder::new(soil.groups, &draw.of_tree, soil.gradients, soil.threads);
+    let grower =
+        Grower { soil, regulariser, draw, finder, drafts: Mutex::new(vec![Draft::default()]) };
+    let bounds = regulariser.capped(soil.cap);
     let place = Place {
+        sums: soil.gradients.total,
         depth: 0,
         key: soil.key.with(1),
-        bounds: regulariser.capped(soil.cap),
+        bounds,
         path: Vec::new(),
     };
-    let root = grower.add_node(soil.gradients.total, place);
-    let mut families = vec![Family { parent: None, nodes: vec![root] }];
-    let mut splits_left = soil.params.max_leaves.map_or(usize::MAX, |leaves| leaves - 1);
-    // With no limit on leaves, the order of growth cannot change the tree, and levels are faster.
-    let by_loss =
-        soil.params.grow_policy == GrowPolicy::Lossguide && soil.params.max_leaves.is_some();
-    while splits_left > 0 {
-        grower.search(families)?;
-        let chosen = grower.choose(if by_loss { 1 } else { splits_left });
-        if chosen.is_empty() {
-            break;
-        }
-        splits_left -= chosen.len();
-        families = grower.split(&chosen)?;
+    let (root, others) = grower.finder.root(grower.request(&place))?;
+    match (grower.add_leaf(0, place, root), soil.params.max_leaves) {
+        (None, _) => {}
+        // With no limit on leaves, the order of growth cannot change the tree.
+        (Some(root), None) => soil.threads.drain(root, |bud| grower.split(bud, true))?,
+        (Some(root), Some(max_leaves)) => grower.split_best_first(root, max_leaves - 1)?,
     }
-    finish(grower.drafts, grower.finder, others, &regulariser, soil)
+    let drafts = std::mem::take(&mut *grower.drafts());
+    finish(drafts, others, &regulariser, soil)
 }
 
 impl<'a> Grower<'a> {
-    /// Adds a leaf, and returns it with a request for its split if it may have one.
-    fn add_node(&mut self, sums: Sums, place: Place) -> (usize, Option<Request<'a>>) {
-        let params = self.soil.params;
-        let scorer = Scorer { regulariser: self.regulariser, total: sums, bounds: place.bounds };
-        let (step, score) = self.regulariser.leaf(sums, place.bounds);
-        let may_split = |depth: usize| params.max_depth.is_none_or(|limit| depth < limit);
-        let request = (may_split(place.depth) && sums.h as f64 >= 2.0 * self.regulariser.min_h)
-            .then(|| Request {
-                query: Query {
-                    params,
-                    scorer,
-                    features: self.draw.of_node(place.depth, place.key.with(2), &place.path),
-                    floor: scorer.floor(score),
-                    dispersion: self.soil.gradients.dispersion,
-                },
-                has_future: may_split(place.depth + 1),
-            });
-        self.drafts.push(Draft { sums, step, score, split: None });
-        self.places.push(place);
-        (self.drafts.len() - 1, request)
+    fn drafts(&self) -> MutexGuard<'_, Vec<Draft>> {
+        self.drafts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn search(&mut self, mut families: Vec<Family>) -> Result<()> {
-        let is_barren =
-            |family: &mut Family| family.nodes.iter().all(|(_, request)| request.is_none());
-        for parent in families.extract_if(.., is_barren).filter_map(|family| family.parent) {
-            self.finder.release(parent);
-        }
-        for (node, split) in self.finder.find(&families)? {
-            let draft = &mut self.drafts[node];
-            let (gain, merit) = (0.5 * (split.score - draft.score), split.merit - draft.score);
-            let gain = self.regulariser.real_gain(gain);
-            let params = self.soil.params;
-            if (params.pruning == Pruning::Pre && !reaches_gamma(gain, params))
-                || (params.conventions == Conventions::Xgboost && gain <= XGBOOST_LEAST_GAIN)
+    /// Makes the best splits of each level, or the best split of all, until none may be made.
+    fn split_best_first(&self, root: Bud<'a>, mut splits_left: usize) -> Result<()> {
+        // The best gain first, and then the oldest.
+        let mut waiting = BTreeMap::from([((Reverse(root.priority), 0), root)]);
+        let mut age = 0;
+        while splits_left > 0 && !waiting.is_empty() {
+            let count = match self.soil.params.grow_policy {
+                GrowPolicy::Depthwise => splits_left,
+                GrowPolicy::Lossguide => 1,
+            };
+            let mut chosen: Vec<_> =
+                std::iter::from_fn(|| waiting.pop_first()).take(count).collect();
+            chosen.sort_unstable_by_key(|&((_, age), _)| age);
+            splits_left -= chosen.len();
+            for bud in self
+                .soil
+                .threads
+                .try_map(chosen, |(_, bud)| self.split(bud, splits_left > 0))?
+                .into_iter()
+                .flatten()
             {
-                self.finder.release(node);
-                continue;
+                age += 1;
+                waiting.insert((Reverse(bud.priority), age), bud);
             }
-            draft.split = Some(DraftSplit { split, gain, left: None });
-            // Without their last bits, gains that differ only by rounding are tied.
-            self.waiting.push(((merit.to_bits() + (1 << 15)) >> 16, Reverse(node)));
         }
+        waiting.into_values().for_each(|bud| self.drafts()[bud.id].rows = bud.holding.rows);
         Ok(())
     }
 
-    /// Up to `count` of the best waiting leaves.
-    fn choose(&mut self, count: usize) -> Vec<usize> {
-        let best = std::iter::from_fn(|| self.waiting.pop()).take(count);
-        let mut chosen: Vec<usize> = best.map(|(_, Reverse(node))| node).collect();
-        chosen.sort_unstable();
-        chosen
+    /// Makes a bud's split, and returns those of its children that can be split in turn.
+    fn split(&self, bud: Bud<'a>, goes_on: bool) -> Result<Vec<Bud<'a>>> {
+        let places = self.child_places(&bud.place, &bud.split);
+        let requests =
+            places.each_ref().map(|place| goes_on.then(|| self.request(place)).flatten());
+        let found = self.finder.divide(bud.holding, &bud.split, requests)?;
+        let left = {
+            let mut drafts = self.drafts();
+            let left = drafts.len();
+            drafts.resize_with(left + 2, Draft::default);
+            drafts[bud.id].split = Some(DraftSplit { split: bud.split, gain: bud.gain, left });
+            left
+        };
+        let children = (left..).zip(places).zip(found);
+        Ok(children.filter_map(|((id, place), found)| self.add_leaf(id, place, found)).collect())
     }
 
-    fn split(&mut self, chosen: &[usize]) -> Result<Vec<Family<'a>>> {
-        let splits: Vec<_> =
-            chosen.iter().map(|&node| (node, &self.drafts[node].planned().split)).collect();
-        self.finder.apply(&splits)?;
-        Ok(chosen.iter().map(|&node| self.add_children(node)).collect())
-    }
-
-    fn add_children(&mut self, parent: usize) -> Family<'a> {
-        let left = self.drafts.len();
-        let (draft, place) = (&mut self.drafts[parent], &mut self.places[parent]);
-        let planned = draft.split.as_mut().expect("a chosen leaf has a split");
-        planned.left = Some(left);
-        let (split, params) = (&planned.split, self.soil.params);
-        let sums = [split.left, draft.sums - split.left];
-        let bounds = match params.monotone(split.feature.index) {
-            sign if sign != 0 && split.is_ordered() => place
+    fn child_places(&self, parent: &Place, split: &Split) -> [Place; 2] {
+        let (params, feature) = (self.soil.params, split.feature.index);
+        let sums = [split.left, parent.sums - split.left];
+        let bounds = match params.monotone(feature) {
+            sign if sign != 0 && split.is_ordered() => parent
                 .bounds
-                .divide(sign, sums.map(|sums| self.regulariser.leaf(sums, place.bounds).0)),
-            _ => [place.bounds; 2],
+                .divide(sign, sums.map(|sums| self.regulariser.leaf(sums, parent.bounds).0)),
+            _ => [parent.bounds; 2],
         };
-        let mut path = std::mem::take(&mut place.path);
-        if params.interaction_constraints.is_some() && !path.contains(&split.feature.index) {
-            path.push(split.feature.index);
+        let mut path = parent.path.clone();
+        if params.interaction_constraints.is_some() && !path.contains(&feature) {
+            path.push(feature);
         }
-        let (depth, key) = (place.depth + 1, place.key);
-        let child = |side: usize| {
-            self.add_node(
-                sums[side],
-                Place { depth, key: key.with(side), bounds: bounds[side], path: path.clone() },
-            )
+        [0, 1].map(|side| Place {
+            sums: sums[side],
+            depth: parent.depth + 1,
+            key: parent.key.with(side),
+            bounds: bounds[side],
+            path: path.clone(),
+        })
+    }
+
+    /// The request for a node's best split, if it may have one.
+    fn request(&self, place: &Place) -> Option<Request<'a>> {
+        let params = self.soil.params;
+        let may_split = |depth: usize| params.max_depth.is_none_or(|limit| depth < limit);
+        if !may_split(place.depth) || (place.sums.h as f64) < 2.0 * self.regulariser.min_h {
+            return None;
+        }
+        let scorer =
+            Scorer { regulariser: self.regulariser, total: place.sums, bounds: place.bounds };
+        let features = self.draw.of_node(place.depth, place.key.with(2), &place.path);
+        let query = Query {
+            params,
+            scorer,
+            features,
+            floor: scorer.floor(),
+            dispersion: self.soil.gradients.dispersion,
         };
-        Family { parent: Some(parent), nodes: [0, 1].map(child).into() }
+        Some(Request { query, has_future: may_split(place.depth + 1) })
+    }
+
+    /// Records a leaf, and returns it as a bud if its split gains enough.
+    fn add_leaf(
+        &self,
+        id: usize,
+        place: Place,
+        Found { holding, split }: Found<'a>,
+    ) -> Option<Bud<'a>> {
+        let params = self.soil.params;
+        let (step, score) = self.regulariser.leaf(place.sums, place.bounds);
+        let gain = split
+            .as_ref()
+            .map_or(0.0, |split| self.regulariser.real_gain(0.5 * (split.score - score)));
+        let is_enough = (params.pruning == Pruning::Post || reaches_gamma(gain, params))
+            && (params.conventions == Conventions::Rboost || gain > XGBOOST_LEAST_GAIN);
+        let draft = Draft { sums: place.sums, step, ..Draft::default() };
+        let Some(split) = split.filter(|_| is_enough) else {
+            self.drafts()[id] = Draft { rows: holding.rows, ..draft };
+            return None;
+        };
+        self.drafts()[id] = draft;
+        let priority = ((split.merit - score).to_bits() + (1 << 15)) >> 16;
+        Some(Bud { id, place, holding, split, gain, priority })
     }
 }

@@ -1,32 +1,44 @@
 //! A node's sums by bin for a group of sorted columns.
 //!
 //! The columns are sorted once. A split partitions its node's entries stably, so that each child's
-//! entries are still in order.
-
-use std::sync::atomic::{AtomicBool, Ordering};
+//! entries are still in order. Entries number rows within their node, whose gradients are gathered
+//! once for all columns, so that deeper nodes work within the cache.
 
 use super::scan::{Bins, Scan};
 use crate::data::layout::Group;
-use crate::kernels::Sums;
 use crate::kernels::partition::partition;
 use crate::kernels::runs::{Entry, Runs};
+use crate::kernels::{Sums, prefetch};
 
-/// The side that each row took at its last split. Tasks on different nodes share it.
-pub struct Sides(Vec<AtomicBool>);
+const PREFETCH_ENTRIES: usize = 32;
 
-impl Sides {
-    pub fn new(n_rows: usize) -> Self {
-        Self((0..n_rows).map(|_| AtomicBool::new(false)).collect())
-    }
+/// For each of a parent's rows: its position in its child, times two, plus one if that is the left.
+pub struct Renumbering(Vec<u32>);
 
-    pub fn record(&self, rows: &[u32], is_left: bool) {
-        rows.iter().for_each(|&row| self.0[row as usize].store(is_left, Ordering::Relaxed));
+impl Renumbering {
+    /// `left` is a subsequence of `parent`.
+    pub fn new(parent: &[u32], left: &[u32]) -> Self {
+        let mut n_left = 0;
+        let renumber = |(position, &row): (usize, &u32)| {
+            let is_left = left.get(n_left).copied().unwrap_or(u32::MAX) == row;
+            let new =
+                std::hint::select_unpredictable(is_left, 2 * n_left + 1, 2 * (position - n_left));
+            n_left += usize::from(is_left);
+            new as u32
+        };
+        Self(parent.iter().enumerate().map(renumber).collect())
     }
 
     /// The entries of the two children.
     pub fn divide(&self, entries: &[Entry]) -> [Vec<Entry>; 2] {
-        let sides = &self.0[..];
-        partition(entries, |entry| sides[entry.row as usize].load(Ordering::Relaxed)).into()
+        let moves = &self.0[..];
+        partition(entries, |position, entry| {
+            if let Some(ahead) = entries.get(position + PREFETCH_ENTRIES) {
+                prefetch(moves, ahead.row as usize);
+            }
+            let moved = moves[entry.row as usize];
+            (moved & 1 == 1, Entry { row: moved >> 1, ..entry })
+        })
     }
 }
 

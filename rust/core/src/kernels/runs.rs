@@ -4,7 +4,7 @@ use super::{Sums, prefetch};
 
 const PREFETCH_ENTRIES: usize = 32;
 
-/// One cell of a sorted column: which row, and which bin of which feature.
+/// One cell of a sorted column: which of its node's rows, and which bin of which feature.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C, align(8))]
 pub struct Entry {

@@ -166,7 +166,7 @@ impl LeafFitter<'_> {
                 if !search.is_done() {
                     search.report(
                         direction(node) * slope,
-                        Tolerance { slope: 0.03, width: 0.05, scale },
+                        Tolerance { slope: 0.0307, width: 0.05, scale },
                     );
                 }
             }

@@ -14,7 +14,8 @@ def assert_matches_reference(X, y, params, container=np.asarray, **per_row):
     start, roots, raw = reference.boost(reference.Settings(**params), X, y, **per_row)
     assert_allclose(model.base_score_, start.squeeze(), atol=1e-9)
     for index, (tree, root) in enumerate(zip(model.trees_, roots, strict=True)):
-        of_nodes, of_splits = reference.as_arrays(root, model.learning_rate)
+        of_nodes, of_splits, categories = reference.as_arrays(root, model.learning_rate)
+        assert tree.categories == categories, f"categories in tree {index}"
         for fields, nodes in [(of_splits, tree.left >= 0), (of_nodes, slice(None))]:
             for name, expected in fields.items():
                 actual, where = getattr(tree, name)[nodes], f"{name} in tree {index}"
@@ -72,6 +73,41 @@ def random_case(seed):
 def test_random_problems(seed, tree_method):
     (X, y, params, container), per_row = random_case(seed)
     assert_matches_reference(X, y, params | {"tree_method": tree_method}, container, **per_row)
+
+
+def categorical_case(seed):
+    (X, y, params, container), per_row = random_case(seed)
+    rng = np.random.default_rng([seed, 1])
+    levels = [rng.zipf(1.2, len(X)) % count for count in (rng.choice([2, 6, 9]), 30, 400)]
+    levels = np.where(rng.random((len(X), 3)) < rng.choice([0, 0.1], 3), np.nan, np.c_[*levels])
+    effects = np.cos(np.nan_to_num(levels, nan=1) ** 2)
+    y = labels(rng, np.c_[X[:, 0], effects], params["objective"])
+    params["categorical_features"] = range(X.shape[1], X.shape[1] + 3)
+    return (np.c_[X, levels], y, params, container), per_row
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_random_problems_with_categories(seed, tree_method):
+    (X, y, params, container), per_row = categorical_case(seed)
+    assert_matches_reference(X, y, params | {"tree_method": tree_method}, container, **per_row)
+
+
+@pytest.mark.parametrize("n_levels", [40, 300, 5000])
+def test_categories_with_many_rows(n_levels, tree_method, rng):
+    X = np.c_[rng.integers(0, n_levels, 20_000), rng.normal(size=20_000).round(1)]
+    y = rng.normal(size=n_levels)[X[:, 0].astype(int)] + X[:, 1] + rng.normal(size=20_000)
+    params = {"n_estimators": 2, "max_depth": 3, "tree_method": tree_method}
+    model = assert_matches_reference(X, y, params | {"categorical_features": [0]})
+    assert model.trees_[0].categories
+
+
+def test_few_levels_get_the_best_of_all_divisions(rng):
+    x, y = rng.integers(0, 8, 100), rng.normal(size=100)
+    sides = [(subset >> x) & 1 == 1 for subset in range(1, 2**7)]
+    squares = [side.sum() * y[side].var() + (~side).sum() * y[~side].var() for side in sides]
+    model = rboost.Booster(n_estimators=1, reg_lambda=0, categorical_features=[0])
+    gain = model.fit(x[:, None], y).trees_[0].gain[0]
+    assert gain == pytest.approx((100 * y.var() - min(squares)) / 2)
 
 
 SHAPES = {

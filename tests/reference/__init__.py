@@ -1,7 +1,7 @@
 """Gradient boosting in plain NumPy, written to be read beside the formulas.
 
 It shares no code with the engine, and the tests compare whole trees between the two. Read
-`losses`, `gain`, `splits`, `tree` and `boosting`, in that order.
+`losses`, `gain`, `thresholds`, `splits`, `tree` and `boosting` in that order, then `categories`.
 """
 
 from reference.boosting import Settings, boost

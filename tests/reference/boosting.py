@@ -30,6 +30,7 @@ class Settings:
     max_leaves: int | None = None
     monotone_constraints: dict = field(default_factory=dict)
     interaction_constraints: list | None = None
+    categorical_features: tuple = ()
 
 
 def boost(settings, X, y, sample_weight=None, base_margin=None):

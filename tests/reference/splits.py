@@ -14,9 +14,14 @@ class Split:
     saving: float  # The two children's together.
     threshold: float
     missing_left: bool
+    levels: tuple = ()  # For a categorical feature, those that go left and those that go right.
+    trust: float = 1.0  # The share of its gain with which the split competes.
 
     def goes_left(self, X):
         x = X[:, self.feature]
+        if self.levels:  # A level that the node never saw goes with the missing rows.
+            left, right = (np.isin(x, side) for side in self.levels)
+            return np.where(left | right, left, self.missing_left)
         return np.where(np.isnan(x), self.missing_left, x < self.threshold)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reference.categories import best_level_set
 from reference.gain import ROUNDING, best_step, first_best, saving
 from reference.splits import Split, best_threshold
 
@@ -32,6 +33,7 @@ class Grower:
     def __init__(self, X, g, h, weight, cuts, settings):
         self.X, self.g, self.h, self.weight = X, g, h, weight
         self.cuts, self.settings = cuts, settings
+        self.noise = np.sum(g**2 / weight) / h.sum()
 
     def grow(self):
         cap = self.settings.max_delta_step or np.inf
@@ -45,11 +47,13 @@ class Grower:
                 depth = min(len(leaf.path) for leaf in waiting)
                 waiting = [leaf for leaf in waiting if len(leaf.path) == depth]
                 waiting.sort(key=by_level(root).index)
-            node = waiting[first_best([leaf.gain for leaf in waiting])]
+            node = waiting[first_best([leaf.gain * leaf.split.trust for leaf in waiting])]
             self.divide(node)
             leaves.remove(node)
             leaves += node.children
         self.prune(root)
+        for node in by_level(root):
+            put_unknown_levels_right(node)
         return root
 
     def make_node(self, rows, bounds, path):
@@ -58,17 +62,20 @@ class Grower:
         node = Node(rows, bounds, path, best_step(g.sum(), h.sum(), bounds, settings), h.sum())
         if len(path) == settings.max_depth:
             return node
-        splits = [
-            best_threshold(j, self.X[rows, j], g, h, self.cuts[j], bounds, settings)
-            for j in self.allowed_features(path)
-        ]
-        if splits := [split for split in splits if split]:
-            split = splits[first_best([split.saving for split in splits])]
-            gain = split.saving - saving(g.sum(), h.sum(), bounds, settings)
-            least = settings.gamma if settings.pruning == "pre" else 0
-            if gain > ROUNDING * abs(split.saving) and gain >= least:
-                node.split, node.gain = split, gain
+        own = saving(g.sum(), h.sum(), bounds, settings)
+        splits = [self.best_split(j, rows, bounds) for j in self.allowed_features(path)]
+        splits = [split for split in splits if split and split.saving > own + ROUNDING * abs(own)]
+        if splits:
+            split = splits[first_best([own + (s.saving - own) * s.trust for s in splits])]
+            if settings.pruning == "post" or split.saving - own >= settings.gamma:
+                node.split, node.gain = split, split.saving - own
         return node
+
+    def best_split(self, j, rows, bounds):
+        x, g, h = self.X[rows, j], self.g[rows], self.h[rows]
+        if j in self.settings.categorical_features:
+            return best_level_set(j, x, g, h, self.noise, bounds, self.settings)
+        return best_threshold(j, x, g, h, self.cuts[j], bounds, self.settings)
 
     def allowed_features(self, path):
         """Those that share an interaction group with the whole path. Each is a group alone."""
@@ -106,6 +113,13 @@ class Grower:
             node.children = ()
 
 
+def put_unknown_levels_right(node):
+    """A model lists only the levels that go left, so the missing rows' side must be the right."""
+    if node.children and node.split.levels and node.split.missing_left:
+        node.children, node.split.levels = node.children[::-1], node.split.levels[::-1]
+        node.split.missing_left = False
+
+
 def by_level(root):
     nodes = [root]
     for node in nodes:
@@ -130,4 +144,7 @@ def as_arrays(root, learning_rate):
         "missing_left": [node.split.missing_left for node in parents],
         "gain": [node.gain for node in parents],
     }
-    return of_nodes, of_splits
+    categories = {
+        number[node]: tuple(node.split.levels[0]) for node in parents if node.split.levels
+    }
+    return of_nodes, of_splits, categories

@@ -1,0 +1,54 @@
+"""The best way to divide a node's rows by a categorical feature.
+
+Sort the levels by their mean gradient, and the best division is a cut in that order. With many
+levels that would fit noise, so each level's effect is first shrunk toward the node's mean.
+"""
+
+import numpy as np
+
+from reference.gain import first_best
+from reference.splits import Split, split_savings
+
+FEW_LEVELS = 8
+
+
+def best_level_set(feature, x, g, h, noise, bounds, settings):
+    """`noise` is Σ w g² / Σ w h over the whole tree: the variance of G for each unit of H."""
+    levels, position = np.unique(x, return_inverse=True)  # NaN is one more level, the last.
+    if len(levels) < 2:
+        return None
+    G, H = np.bincount(position, g), np.bincount(position, h)
+    excess = G - H * G.sum() / H.sum()
+    effect = excess / (H + smoothing(excess, H, noise))
+    order = np.argsort(to_20_bits(effect), kind="stable")
+
+    G_left, H_left = np.cumsum(G[order])[:-1], np.cumsum(H[order])[:-1]
+    savings = split_savings(G_left, H_left, G.sum(), H.sum(), 0, bounds, settings)
+    best = first_best(savings)
+    left, right = order[: best + 1], order[best + 1 :]
+
+    def gap(values):
+        return np.average(values[right], weights=H[right]) - np.average(
+            values[left], weights=H[left]
+        )
+
+    # A gain goes with the square of the gap between the sides, which shrinking has narrowed.
+    observed = gap(excess / H)
+    trust = np.clip(gap(effect) / observed, 0, 1) ** 2 if observed else 0
+    sides = tuple(np.sort(side[~np.isnan(side)]) for side in (levels[left], levels[right]))
+    return Split(feature, savings[best], 0.0, np.isnan(levels[left]).any(), sides, trust)
+
+
+def smoothing(excess, H, noise):
+    """noise / spread, where the spread of the true effects is what noise leaves unexplained."""
+    if len(H) <= FEW_LEVELS:
+        return 0
+    unexplained = np.sum(excess**2 / H) - (len(H) - 1) * noise
+    spread = unexplained / (H.sum() - np.sum(H**2) / H.sum())
+    return min(noise / spread if spread > 0 else np.inf, 1000 * H.sum())
+
+
+def to_20_bits(values):
+    """So that effects which differ only by rounding keep the order of their levels."""
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.round(fraction * 2**21), exponent)

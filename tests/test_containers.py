@@ -102,6 +102,20 @@ def test_the_wrong_number_of_columns_is_refused(container, n_columns, data):
         fit(*data).predict(container(np.ones((2, n_columns))))
 
 
+@pytest.mark.parametrize("objective", ["lambdarank", "pairwise"])
+@pytest.mark.parametrize(
+    "form",
+    [np.negative, np.float32, lambda qid: [f"q{i}" for i in qid], pd.Categorical, pl.Series],
+)
+def test_queries_may_be_interleaved_and_have_any_names(form, objective, data):
+    X, y, qid = data[0], data[1] // 25, np.arange(120) % 8
+    rows = np.argsort(qid, kind="stable")
+    expected = fit(rboost.Dataset(X[rows], y[rows], qid=qid[rows]), objective=objective).predict(X)
+    assert expected.std() > 0
+    model = fit(rboost.Dataset(X, y, qid=form(qid)), objective=objective)
+    assert_array_equal(model.predict(X), expected)
+
+
 def untidy(X, layout):
     """With stored zeros, each entry in two halves, unsorted, and with 64-bit indexes."""
     tidy = layout(np.where(X == 0, np.indices(X.shape).sum(axis=0) % 3 == 0, X))

@@ -130,3 +130,11 @@ def test_resuming_on_new_data_keeps_the_old_rounds(sets):
     assert_array_equal(model.predict(X, n_rounds=3), before)
     rest = rboost.Booster(n_estimators=2, base_score=0).fit(X, y, base_margin=before)
     assert_allclose(model.predict(X), before + rest.predict(X), atol=1e-12)
+
+
+def test_early_stopping_finds_the_best_ndcg(sets):
+    train, valid = (rboost.Dataset(X, y > 0, qid=np.arange(len(y)) // 10) for X, y in sets)
+    model = rboost.Booster(objective="lambdarank", **OVERFITS).fit(train, eval_set=[valid])
+    (values,) = model.history_["valid_0"].values()
+    assert model.best_iteration_ == np.argmax(values) == len(values) - 6
+    assert min(values) < max(values)

@@ -164,3 +164,12 @@ def test_poisson_reaches_a_rare_segment_of_large_counts(tree_method, rng):
 def test_data_with_nothing_to_split_predicts_the_mean(X, tree_method):
     y = np.arange(len(X)) + 2.0
     assert_allclose(rboost.Booster(tree_method=tree_method).fit(X, y).predict(X), y.mean())
+
+
+@pytest.mark.parametrize("hessian", [0.0, -1.0])
+def test_hessians_of_no_use_still_descend(hessian, rng):
+    X, y = regression(rng)
+    model = rboost.Booster(objective=lambda y, raw: (raw - y, hessian), n_estimators=30).fit(X, y)
+    errors = [np.mean((stage - y) ** 2) for stage in model.staged_predict(X)]
+    assert np.all(np.diff(errors) < 0)
+    assert errors[-1] < y.var() / 2

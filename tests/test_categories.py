@@ -84,7 +84,8 @@ def test_levels_of_other_types_survive_a_file(tmp_path):
     bands = pd.cut(np.arange(400) % 4, 4)
     days = pd.Categorical.from_codes(bands.codes, pd.date_range("2024-01-01", periods=4))
     mixed = pd.Categorical.from_codes(bands.codes, [1, "1", 2.5, "\n"])
-    for column in (bands, days, mixed):
+    hashes = pd.Categorical.from_codes(bands.codes, [2**100 + i for i in range(4)])
+    for column in (bands, days, mixed, hashes):
         X, y = pd.DataFrame({"x": column}), bands.codes % 2
         stump(X, y).save(tmp_path / "model.json")
         model = rboost.Booster.load(tmp_path / "model.json")
@@ -92,10 +93,11 @@ def test_levels_of_other_types_survive_a_file(tmp_path):
         assert_allclose(model.predict(X[1:3]), y[1:3], atol=1e-12)
 
 
-def test_a_null_among_arrow_levels_is_missing():
-    column = pa.DictionaryArray.from_arrays([0, 1, 2, None] * 100, ["a", None, "b"])
-    model = stump(pa.table({"x": column}), [0, 1, 0, 1] * 100)
-    assert_allclose(model.predict(pl.DataFrame({"x": ["a", None]})), [0, 1], atol=1e-12)
+@pytest.mark.parametrize("levels", [["a", None, "b"], [1.5, np.nan, 2.5]])
+def test_a_null_among_arrow_levels_is_missing(levels):
+    column = pa.DictionaryArray.from_arrays([0, 1, 2] * 100, levels)
+    model = stump(pa.table({"x": column}), [0, 1, 0] * 100)
+    assert_allclose(model.predict(pl.DataFrame({"x": [levels[0], None]})), [0, 1], atol=1e-12)
 
 
 def test_text_in_lists_and_arrays_is_categorical():

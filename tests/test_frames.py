@@ -60,7 +60,7 @@ KINDS = {
         | in_arrow(pa.int8(), pa.uint64(), pa.float16(), pa.float64(), pa.decimal128(10, 2)),
     ),
     "large": (
-        [-(2**62), 2**53 + 2, 2**60, 2**62 + 1],
+        [-(2**62), 2**24, 2**24 + 1, 2**53 + 2, 2**60, 2**62 + 1],
         in_pandas(object, "Int64") | in_polars(pl.Int64) | in_arrow(pa.int64()),
     ),
     "decimal": (

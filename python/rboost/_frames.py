@@ -86,6 +86,13 @@ class Frame:
         return self._native[self._keys[position]]
 
 
+def _numbers(values: Array, name: str, *, are_whole: bool) -> Column:
+    """Nulls turn integers into a float64 copy, which is halved where float32 is exact."""
+    if are_whole and values.dtype == np.float64 and not (np.abs(values) > 2**24).any():
+        values = values.astype(np.float32)
+    return from_numpy(values, name)
+
+
 def _from_pandas(series: Any, name: str, every_level: bool) -> Column | None:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
@@ -100,8 +107,8 @@ def _from_pandas(series: Any, name: str, every_level: bool) -> Column | None:
         chunks = array.__arrow_array__()
         return _from_arrow(chunks, name) or _from_narwhals(chunks, name)
     if dtype.kind in "biuf":
-        fits_float32 = dtype.kind == "b" or dtype.type is np.float32
-        return from_numpy(array.to_numpy("f4" if fits_float32 else "f8", na_value=np.nan), name)
+        floats = array.to_numpy("f4" if dtype.type is np.float32 else "f8", na_value=np.nan)
+        return _numbers(floats, name, are_whole=dtype.kind != "f")
     if dtype.name.startswith("period"):
         return from_numpy(array.to_timestamp().to_numpy(), name)
     if dtype.kind != "O":
@@ -124,7 +131,7 @@ def _from_polars(series: Any, name: str, every_level: bool) -> Column | None:
 
     dtype = series.dtype
     if _is_polars_number(dtype):
-        return from_numpy(series.to_numpy(), name)
+        return _numbers(series.to_numpy(), name, are_whole=dtype.is_integer())
     if dtype == pl.Boolean:
         return from_numpy(series.cast(pl.UInt8).to_numpy(), name)
     if not isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
@@ -147,7 +154,7 @@ def _from_arrow(chunks: Any, name: str) -> Column | None:
 
     dtype = chunks.type
     if pa.types.is_floating(dtype) or pa.types.is_integer(dtype):
-        return from_numpy(chunks.to_numpy(), name)
+        return _numbers(chunks.to_numpy(), name, are_whole=pa.types.is_integer(dtype))
     if pa.types.is_boolean(dtype):
         return from_numpy(chunks.cast("float32" if chunks.null_count else "uint8").to_numpy(), name)
     if not pa.types.is_dictionary(dtype) and "string" not in str(dtype).partition("<")[0]:
@@ -155,7 +162,8 @@ def _from_arrow(chunks: Any, name: str) -> Column | None:
     if len(chunks) <= _ROWS_WORTH_LISTING:
         return from_levels(chunks.to_pylist())
     encoded = chunks.dictionary_encode()
-    if any(chunk.dictionary.null_count for chunk in encoded.chunks):
+    may_hold_nan = pa.types.is_floating(encoded.type.value_type)
+    if may_hold_nan or any(chunk.dictionary.null_count for chunk in encoded.chunks):
         return from_levels(chunks.to_pylist())
     encoded = encoded.cast(pa.dictionary(pa.int32(), encoded.type.value_type)).combine_chunks()
     return categorical(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())

@@ -117,14 +117,15 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         """Describe the features for a model file."""
-        return {"names": self.names, "kinds": self.kinds, "levels": self.levels}
+        levels = {at: list(map(_stored, values)) for at, values in self.levels.items()}
+        return {"names": self.names, "kinds": self.kinds, "levels": levels}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], n_features: int) -> Self:
         """Read and check a model file's description."""
         names = stored.get("names")
         kinds = {int(at): kind for at, kind in stored.get("kinds", {}).items()}
-        levels = {int(at): list(values) for at, values in stored.get("levels", {}).items()}
+        levels = {int(at): list(map(_restored, values)) for at, values in stored.get("levels", {}).items()}
         if not (
             (
                 names is None
@@ -177,6 +178,16 @@ class Schema:
         else:
             lookup = as_numbers(np.array([*column.levels, np.nan], dtype=object), name)
         return lookup.take(column.values)
+
+
+def _stored(level: Level) -> Level | dict[str, str]:
+    """Write an integer past 64 bits as digits, since JSON readers would round it."""
+    is_long = isinstance(level, int) and not -(2**63) <= level < 2**64
+    return {"integer": str(level)} if is_long else level
+
+
+def _restored(level: Level | dict[str, str]) -> Level:
+    return int(level["integer"]) if isinstance(level, dict) else level
 
 
 def _in_order(levels: list[Level]) -> list[Level]:

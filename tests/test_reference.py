@@ -95,7 +95,7 @@ def test_random_problems_with_categories(seed, tree_method):
 @pytest.mark.parametrize("n_levels", [40, 300, 5000])
 def test_categories_with_many_rows(n_levels, tree_method, rng):
     X = np.c_[rng.integers(0, n_levels, 20_000), rng.normal(size=20_000).round(1)]
-    y = rng.normal(size=n_levels)[X[:, 0].astype(int)] + X[:, 1] + rng.normal(size=20_000)
+    y = 3 * rng.normal(size=n_levels)[X[:, 0].astype(int)] + X[:, 1] + rng.normal(size=20_000)
     params = {"n_estimators": 2, "max_depth": 3, "tree_method": tree_method}
     model = assert_matches_reference(X, y, params | {"categorical_features": [0]})
     assert model.trees_[0].categories

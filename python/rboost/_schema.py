@@ -125,7 +125,9 @@ class Schema:
         """Read and check a model file's description."""
         names = stored.get("names")
         kinds = {int(at): kind for at, kind in stored.get("kinds", {}).items()}
-        levels = {int(at): list(map(_restored, values)) for at, values in stored.get("levels", {}).items()}
+        levels = {
+            int(at): list(map(_restored, values)) for at, values in stored.get("levels", {}).items()
+        }
         if not (
             (
                 names is None

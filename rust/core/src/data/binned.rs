@@ -56,7 +56,7 @@ impl Scale {
 }
 
 /// An integer type that codes are stored in.
-pub trait Code: Copy + Default + Send + Sync {
+pub trait Code: Copy + Default + Ord + Send + Sync {
     fn new(code: usize) -> Self;
     fn index(self) -> usize;
 }

@@ -8,7 +8,6 @@ use super::binned::{Feature, Scale};
 use super::blocks;
 use crate::error::Result;
 use crate::kernels::histogram::{ByteRows, SlotRows};
-use crate::kernels::runs::Entry;
 use crate::kernels::vectorized;
 use crate::threads::Threads;
 
@@ -45,8 +44,15 @@ pub enum Store {
     Dense(ByteRows),
     /// Each row's slots, without the features' common codes.
     Sparse(SlotRows),
-    /// Entries in the order of their slots, without the features' common codes.
-    Sorted(Vec<Entry>),
+    Sorted(Entries),
+}
+
+/// A node's cells in the order of their slots. Features may leave out their common codes.
+#[derive(Clone, Default)]
+pub struct Entries {
+    /// Positions among the node's rows.
+    pub rows: Vec<u32>,
+    pub slots: Vec<u32>,
 }
 
 pub fn arrange(features: &[Arc<Feature>], n_rows: usize, threads: &Threads) -> Result<Vec<Group>> {
@@ -220,20 +226,29 @@ fn sparse_store(bundles: &[Bundle], n_rows: usize) -> Store {
 
 /// A counting sort of each feature's rows by code.
 fn sorted_store(bundles: &[Bundle], n_rows: usize) -> Store {
-    let mut entries = Vec::new();
+    let mut entries = Entries::default();
     for bundle in bundles {
         let feature = &bundle.features[0];
+        // Leaving the common code out costs each node a pass to find its sums.
+        let is_stored = |code| {
+            code != feature.common as usize
+                || (feature.rows.is_none() && feature.n_uncommon > n_rows / 4 * 3)
+        };
         let mut next = vec![0u32; bundle.n_slots];
-        feature.for_each_uncommon(0..n_rows, |_, code| next[code] += 1);
+        feature.for_each_stored(0..n_rows, |_, code| next[code] += u32::from(is_stored(code)));
         let count = next.iter_mut().fold(0, |start, next| start + std::mem::replace(next, start));
-        let first = entries.len();
-        entries.resize(first + count as usize, Entry::default());
-        feature.for_each_uncommon(0..n_rows, |row, code| {
-            entries[first + next[code] as usize] =
-                Entry { row: row as u32, slot: (bundle.offset + code) as u32 };
-            next[code] += 1;
+        let first = entries.rows.len();
+        entries.rows.resize(first + count as usize, 0);
+        entries.slots.resize(first + count as usize, 0);
+        feature.for_each_stored(0..n_rows, |row, code| {
+            if is_stored(code) {
+                let at = first + next[code] as usize;
+                (entries.rows[at], entries.slots[at]) = (row as u32, (bundle.offset + code) as u32);
+                next[code] += 1;
+            }
         });
     }
-    entries.shrink_to_fit();
+    entries.rows.shrink_to_fit();
+    entries.slots.shrink_to_fit();
     Store::Sorted(entries)
 }

@@ -4,7 +4,8 @@
 //! shrunk toward the node's mean by as much as the spread of the effects shows to be noise
 //! (empirical Bayes), and a split competes with only the part of its gain that should hold up.
 
-use super::scan::{Bins, Query};
+use super::cuts::Ladder;
+use super::scan::Query;
 use super::split::Rule;
 use crate::kernels::Sums;
 
@@ -25,6 +26,8 @@ pub struct LevelOrder {
 struct Effects {
     /// The node's G / H.
     mean: f64,
+    /// Σ excess² / h: what parting all the levels would add to the score, with no penalty.
+    between: f64,
     /// The hessian at which half of a level's observed effect is believed.
     smoothing: f64,
 }
@@ -33,18 +36,18 @@ impl Effects {
     /// By the method of moments: Σ excess² / h = (levels − 1) noise + spread (H − Σ h² / H).
     fn estimate(levels: &[Sums], total: Sums, noise: f64) -> Self {
         let node_h = total.h as f64;
-        let plain = Self { mean: total.g as f64 / node_h, smoothing: 0.0 };
-        if levels.len() <= FEW_LEVELS {
-            return plain;
-        }
+        let mut effects = Self { mean: total.g as f64 / node_h, between: 0.0, smoothing: 0.0 };
         let (mut between, mut reach) = (0.0, 0.0);
         for &level in levels {
-            let h = level.h as f64;
-            between += plain.excess(level).powi(2) / h;
-            reach += h * ((total.h - level.h) as f64 / node_h);
+            between += effects.excess(level).powi(2) / level.h as f64;
+            reach += level.h as f64 * (total.h - level.h) as f64;
         }
-        let spread = (between - (levels.len() - 1) as f64 * noise).max(0.0) / reach;
-        Self { smoothing: (noise / spread).min(MOST_SMOOTHING * node_h), ..plain }
+        effects.between = between;
+        if levels.len() > FEW_LEVELS {
+            let spread = (between - (levels.len() - 1) as f64 * noise).max(0.0) * node_h / reach;
+            effects.smoothing = (noise / spread).min(MOST_SMOOTHING * node_h);
+        }
+        effects
     }
 
     /// How far a level's G is from what the node's mean would give it.
@@ -58,11 +61,31 @@ impl Effects {
 }
 
 impl LevelOrder {
-    pub fn new(bins: Bins, query: &Query) -> Self {
-        let present = bins.sums.iter().enumerate().map(|(at, &sums)| (bins.code(at), sums));
-        let levels = present.chain([(MISSING, bins.missing)]).filter(|(_, sums)| !sums.is_empty());
-        let (codes, sums): (Vec<u32>, Vec<Sums>) = levels.unzip();
-        let effects = Effects::estimate(&sums, query.scorer.total, query.dispersion);
+    /// `None` if no division of the levels could score above `bar`.
+    pub fn new(
+        present: &(impl Ladder + ?Sized),
+        missing: Sums,
+        query: &Query,
+        bar: f64,
+    ) -> Option<Self> {
+        let rungs = (0..present.len()).map(|position| present.rung(position));
+        let mut codes = Vec::with_capacity(present.len() + 1);
+        let mut sums = Vec::<Sums>::with_capacity(present.len() + 1);
+        for (code, rung) in rungs.chain([(MISSING, missing)]).filter(|(_, rung)| !rung.is_empty()) {
+            match sums.last_mut() {
+                Some(level) if codes.last() == Some(&code) => *level += rung,
+                _ => {
+                    codes.push(code);
+                    sums.push(rung);
+                }
+            }
+        }
+        let total = query.scorer.total;
+        let effects = Effects::estimate(&sums, total, query.dispersion);
+        let best_possible = effects.mean * total.g as f64 + effects.between;
+        if best_possible * (1.0 + 1e-9) < bar {
+            return None;
+        }
         // An effect's leading bits, then the position: effects equal but for rounding keep their order.
         let key = |(at, &level): (usize, &Sums)| {
             let bits = crate::data::quantile::sort_key(effects.shrunk(level));
@@ -71,11 +94,11 @@ impl LevelOrder {
         let mut keys: Vec<u64> = sums.iter().enumerate().map(key).collect();
         keys.sort_unstable();
         let order = || keys.iter().map(|&key| key as u32 as usize);
-        Self {
+        Some(Self {
             codes: order().map(|at| codes[at]).collect(),
             sums: order().map(|at| sums[at]).collect(),
             effects,
-        }
+        })
     }
 
     /// The share of its gain that a cut after `n_left` levels competes with: the square of the

@@ -10,11 +10,10 @@ use super::rows;
 use super::scan::{Query, Scan};
 use super::sorted::{self, Renumbering};
 use super::split::Split;
-use crate::data::layout::{Group, Store};
+use crate::data::layout::{Entries, Group, Store};
 use crate::error::Result;
 use crate::kernels::Sums;
 use crate::kernels::partition::partition;
-use crate::kernels::runs::Entry;
 use crate::threads::Threads;
 
 /// Histograms kept for subtraction take at most this many bytes, or one for each cell of the data.
@@ -43,7 +42,7 @@ enum Kept<'a> {
     #[default]
     Nothing,
     Histogram(Histogram),
-    Entries(Cow<'a, [Entry]>),
+    Entries(Cow<'a, Entries>),
 }
 
 /// A new leaf, with its best split if one was wanted and it has one.
@@ -112,8 +111,16 @@ impl<'a> Finder<'a> {
         let (parent, rows) = match self.gradients.n_sampled == every_row.len() {
             true => (Vec::new(), [every_row, Vec::new()]),
             false => {
-                let rows =
-                    partition(&every_row, |_, row| (!gradients[row as usize].is_empty(), row));
+                let rows = partition(
+                    &every_row,
+                    #[inline(always)]
+                    |tile, flags| {
+                        let sampled = gradients[tile[0] as usize..]
+                            .iter()
+                            .map(|row| u8::from(!row.is_empty()));
+                        flags.iter_mut().zip(sampled).for_each(|(flag, sampled)| *flag = sampled);
+                    },
+                );
                 (every_row, rows)
             }
         };
@@ -242,7 +249,7 @@ impl<'a> Family<'_, 'a> {
             .filter_map(|(side, request)| Some((side, request.as_ref()?)))
     }
 
-    fn search_sorted(&self, group: &Group, parent: Cow<'a, [Entry]>) -> Outcome<'a> {
+    fn search_sorted(&self, group: &Group, parent: Cow<'a, Entries>) -> Outcome<'a> {
         let mut lists = match &self.renumbering {
             Some(renumbering) => renumbering.divide(&parent).map(Cow::Owned),
             None => [parent, Cow::default()],
@@ -254,8 +261,8 @@ impl<'a> Family<'_, 'a> {
             let kept = match std::mem::take(&mut lists[side]) {
                 _ if !request.has_future => Kept::Nothing,
                 // The partition left room for all of the parent's entries.
-                Cow::Owned(entries) if entries.len() < entries.capacity() / 4 * 3 => {
-                    Kept::Entries(Cow::Owned(entries.to_vec()))
+                Cow::Owned(entries) if entries.rows.len() < entries.rows.capacity() / 2 => {
+                    Kept::Entries(Cow::Owned(entries.clone()))
                 }
                 entries => Kept::Entries(entries),
             };

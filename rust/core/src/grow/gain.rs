@@ -4,7 +4,7 @@
 //! G toward 0 by α. Its score is twice the loss saved, −(2 G w + (H + λ) w² + 2 α |w|), which is
 //! G² / (H + λ) where nothing binds. A split gains half of its children's scores less its own.
 
-use fearless_simd::{f64x8, i64x8, prelude::*};
+use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
 use super::Gradients;
 use crate::kernels::{Sums, vectorized};
@@ -131,7 +131,7 @@ impl Scorer {
         score + tolerance(score) + noise
     }
 
-    /// The children's total scores for eight left sides, or −∞ where the split is not allowed.
+    /// The children's total scores for eight left sides.
     #[inline(always)]
     pub fn splits<S: Simd, const PLAIN: bool>(
         &self,
@@ -139,22 +139,22 @@ impl Scorer {
         g: i64x8<S>,
         h: i64x8<S>,
         monotone: i8,
-    ) -> f64x8<S> {
+    ) -> Scores<S> {
         let rules = &self.regulariser;
         let (left_g, left_h): (f64x8<S>, f64x8<S>) = (g.to_float(), h.to_float());
         let right_g: f64x8<S> = (i64x8::splat(simd, self.total.g) - g).to_float();
         let right_h: f64x8<S> = (i64x8::splat(simd, self.total.h) - h).to_float();
         let mut allowed = left_h.min(right_h).simd_ge(rules.min_h);
-        let scores = if PLAIN {
+        let (numerator, denominator) = if PLAIN {
             let (left_h, right_h) = (left_h + rules.lambda, right_h + rules.lambda);
-            (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
+            (left_g * left_g * right_h + right_g * right_g * left_h, left_h * right_h)
         } else {
             let (left_step, left) = rules.leaves(simd, left_g, left_h, self.bounds);
             let (right_step, right) = rules.leaves(simd, right_g, right_h, self.bounds);
             allowed &= ((right_step - left_step) * f64::from(monotone)).simd_ge(0.0);
-            left + right
+            (left + right, f64x8::splat(simd, 1.0))
         };
-        allowed.select(scores, f64x8::splat(simd, f64::NEG_INFINITY))
+        Scores { numerator, denominator, allowed }
     }
 
     /// [`Self::splits`] for one left side.
@@ -162,10 +162,32 @@ impl Scorer {
         vectorized!(simd => {
             let (g, h) = (i64x8::splat(simd, left.g), i64x8::splat(simd, left.h));
             match self.is_plain(monotone) {
-                true => self.splits::<_, true>(simd, g, h, monotone)[0],
-                false => self.splits::<_, false>(simd, g, h, monotone)[0],
+                true => self.splits::<_, true>(simd, g, h, monotone).values(simd)[0],
+                false => self.splits::<_, false>(simd, g, h, monotone).values(simd)[0],
             }
         })
+    }
+}
+
+/// Eight splits' scores as fractions, since most can be dismissed without a division.
+#[derive(Clone, Copy)]
+pub struct Scores<S: Simd> {
+    numerator: f64x8<S>,
+    denominator: f64x8<S>,
+    allowed: mask64x8<S>,
+}
+
+impl<S: Simd> Scores<S> {
+    #[inline(always)]
+    pub fn any_above(self, bar: f64) -> bool {
+        (self.allowed & self.numerator.simd_gt(self.denominator * bar)).any_true()
+    }
+
+    /// The scores, with −∞ where the split is not allowed.
+    #[inline(always)]
+    pub fn values(self, simd: S) -> f64x8<S> {
+        self.allowed
+            .select(self.numerator / self.denominator, f64x8::splat(simd, f64::NEG_INFINITY))
     }
 }
 

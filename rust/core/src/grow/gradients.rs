@@ -68,14 +68,16 @@ impl<'a> Gradients<'a> {
         let is_flat = size.g_without_curvature > how.flat_share * size.g;
         let (g_scale, h_scale) =
             (scale_for(size.g), scale_for(if is_flat { size.weight } else { size.h }));
-        let scales =
-            Scales { g: g_scale, h: h_scale, is_flat, subsample: how.subsample, key: how.key };
+        let scales = Scales { g: g_scale, h: h_scale, is_flat };
+        let drawn = |row: usize| f64::from(how.key.with(row).chance(how.subsample));
         let parts =
             threads.map(derivatives.chunks_mut(TASK_ROWS).enumerate(), |(task, chunk)| {
                 let first = task * TASK_ROWS;
                 vectorized!(match weights_from(first) {
-                    Some(weights) => scales.quantise(chunk, first, |row| weights[row]),
-                    None => scales.quantise(chunk, first, |_| 1.0),
+                    None if how.subsample >= 1.0 => scales.quantise(chunk, |_| 1.0),
+                    None => scales.quantise(chunk, |row| drawn(first + row)),
+                    Some(weights) =>
+                        scales.quantise(chunk, |row| weights[row] * drawn(first + row)),
                 })
             })?;
         let total = parts.iter().fold(Sums::ZERO, |total, part| total + part.0);
@@ -145,8 +147,6 @@ struct Scales {
     g: f64,
     h: f64,
     is_flat: bool,
-    subsample: f64,
-    key: Key,
 }
 
 impl Scales {
@@ -155,13 +155,8 @@ impl Scales {
     fn quantise(
         &self,
         chunk: &mut [Derivatives],
-        first: usize,
-        weight: impl Fn(usize) -> f64,
+        sampled_weight: impl Fn(usize) -> f64,
     ) -> (Sums, usize, f64) {
-        let sampled_weight = |row: usize| {
-            let drawn = self.subsample >= 1.0 || self.key.with(first + row).chance(self.subsample);
-            if drawn { weight(row) } else { 0.0 }
-        };
         let (mut total, mut count) = (Sums::ZERO, 0);
         let mut squares = [0.0; TILE_ROWS];
         for (tile, cells) in chunk.chunks_mut(TILE_ROWS).enumerate() {

@@ -1,7 +1,7 @@
 //! A node's sums by bin for a dense or sparse group of features.
 
 use super::features::FeatureSet;
-use super::scan::{Bins, Scan};
+use super::scan::Scan;
 use crate::data::layout::{Bundle, Group, Store};
 use crate::error::Result;
 use crate::kernels::histogram::ByteRows;
@@ -34,7 +34,7 @@ impl<'a> Builder<'a> {
         let per_row = match &self.group.store {
             Store::Dense(_) => self.columns.len(),
             Store::Sparse(rows) => rows.n_entries() / self.gradients.len(),
-            Store::Sorted(entries) => entries.len() / self.gradients.len(),
+            Store::Sorted(entries) => entries.rows.len() / self.gradients.len(),
         };
         n_rows * (per_row + 2)
     }
@@ -77,7 +77,7 @@ impl<'a> Builder<'a> {
                         let rest = scan.query.scorer.total - vectorized!(Sums::of(sums));
                         sums[feature.common as usize] += rest;
                     }
-                    scan.offer(feature, Bins::of_histogram(feature, sums));
+                    scan.offer_histogram(feature, sums);
                 }
                 _ => offer_bundled(bundle, sums, scan),
             }
@@ -109,7 +109,7 @@ fn offer_bundled(bundle: &Bundle, joint: &[Sums], scan: &mut Scan) {
         }
         joint.truncate(size);
         if scan.wants(feature) {
-            scan.offer(feature, Bins::of_histogram(feature, &bins));
+            scan.offer_histogram(feature, &bins);
         }
     }
 }

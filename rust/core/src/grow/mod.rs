@@ -5,6 +5,7 @@
 
 mod approx;
 mod categorical;
+mod cuts;
 mod features;
 mod finder;
 mod gain;

@@ -3,12 +3,12 @@
 use super::split::{Rule, Split};
 use crate::data::binned::{Code, Codes, Feature, with_codes};
 use crate::error::Result;
-use crate::kernels::partition::partition;
+use crate::kernels::gather::Picks;
+use crate::kernels::partition::{TILE, partition};
 use crate::kernels::prefetch;
 use crate::threads::Threads;
 
 const TASK_ROWS: usize = 32_768;
-const PREFETCH_ROWS: usize = 64;
 
 /// Each leaf's node and its rising rows, in the order of the nodes.
 #[derive(Default)]
@@ -86,40 +86,71 @@ impl<'a> Router<'a> {
     }
 
     fn partition(&self, rows: &[u32]) -> [Vec<u32>; 2] {
-        match &self.test {
-            &Test::Below { end, missing_left: None } => self.partition_by(rows, |code| code < end),
-            &Test::Below { end, missing_left: Some(missing) } => {
-                self.partition_by(rows, |code| (code < end) | (code == missing))
+        with_codes!(&self.feature.codes, codes => match &self.feature.rows {
+            None => self.partition_dense(rows, codes),
+            Some(stored) => self.partition_sparse(rows, stored, codes),
+        })
+    }
+
+    /// Sets the flag of each code that goes left.
+    #[inline(always)]
+    fn flag<C: Code>(&self, codes: &[C], flags: &mut [u8]) {
+        let cells = flags.iter_mut().zip(codes);
+        match self.test {
+            Test::Below { end, missing_left } => {
+                let (end, missing) = (C::new(end), C::new(missing_left.unwrap_or(0)));
+                let has_missing = missing_left.is_some();
+                cells.for_each(|(flag, &code)| {
+                    *flag = u8::from((code < end) | (has_missing & (code == missing)))
+                });
             }
-            Test::Table(table) => self.partition_by(rows, |code| table[code]),
+            Test::Table(ref table) => {
+                cells.for_each(|(flag, code)| *flag = u8::from(table[code.index()]))
+            }
         }
     }
 
-    fn partition_by(&self, rows: &[u32], goes_left: impl Fn(usize) -> bool) -> [Vec<u32>; 2] {
-        let feature = self.feature;
-        let (Some(stored), Some(&first), Some(&last)) = (&feature.rows, rows.first(), rows.last())
-        else {
-            return with_codes!(&feature.codes, codes => {
-                let codes = &codes[..];
-                partition(rows, |position, row| {
-                    if let Some(&ahead) = rows.get(position + PREFETCH_ROWS) {
-                        prefetch(codes, ahead as usize);
-                    }
-                    (goes_left(codes[row as usize].index()), row)
-                })
-            });
-        };
-        let (first, end) = (first as usize, last as usize + 1);
-        let common_goes_left = goes_left(feature.common as usize);
-        let marking_cost = feature.stored_in(first..end).len() + (end - first) / 32;
-        if marking_cost > 16 * rows.len() {
-            return partition(rows, |_, row| match stored.binary_search(&row) {
-                Ok(at) => (goes_left(with_codes!(&feature.codes, codes => codes[at].index())), row),
-                Err(_) => (common_goes_left, row),
-            });
-        }
-        let mut marks = vec![common_goes_left; end - first];
-        feature.for_each_stored(first..end, |row, code| marks[row - first] = goes_left(code));
-        partition(rows, |_, row| (marks[row as usize - first], row))
+    fn partition_dense<C: Code>(&self, rows: &[u32], codes: &[C]) -> [Vec<u32>; 2] {
+        let mut picked = [C::default(); TILE];
+        partition(
+            rows,
+            #[inline(always)]
+            |tile, flags| {
+                Picks::new(codes, tile).copy_to(&mut picked);
+                self.flag(&picked, flags);
+            },
+        )
+    }
+
+    fn partition_sparse<C: Code>(
+        &self,
+        rows: &[u32],
+        stored: &[u32],
+        codes: &[C],
+    ) -> [Vec<u32>; 2] {
+        let common = C::new(self.feature.common as usize);
+        let (mut picked, mut spread) = ([common; TILE], Vec::new());
+        partition(rows, |tile, flags| {
+            let span = tile[0] as usize..tile[tile.len() - 1] as usize + 1;
+            let within = self.feature.stored_in(span.clone());
+            let (stored, codes) = (&stored[within.clone()], &codes[within]);
+            if stored.len() + span.len() / 32 < 16 * tile.len() {
+                spread.clear();
+                spread.resize(span.len(), common);
+                stored
+                    .iter()
+                    .zip(codes)
+                    .for_each(|(&row, &code)| spread[row as usize - span.start] = code);
+                picked
+                    .iter_mut()
+                    .zip(tile)
+                    .for_each(|(code, &row)| *code = spread[row as usize - span.start]);
+            } else {
+                for (code, row) in picked.iter_mut().zip(tile) {
+                    *code = stored.binary_search(row).map_or(common, |at| codes[at]);
+                }
+            }
+            self.flag(&picked, flags);
+        })
     }
 }

@@ -32,15 +32,14 @@ impl Rule {
 }
 
 impl Split {
-    /// Whether a split of this merit on `feature` is better. Ties go to the lower feature.
-    #[inline(always)]
-    pub fn loses_to(&self, merit: f64, feature: usize) -> bool {
+    /// The merit that a split on `feature` must exceed to be better. Ties go to the lower feature.
+    pub fn bar_for(&self, feature: usize) -> f64 {
         let slack = tolerance(self.merit);
-        merit > self.merit + if feature < self.feature.index { -slack } else { slack }
+        self.merit + if feature < self.feature.index { -slack } else { slack }
     }
 
     pub fn better(self, other: Self) -> Self {
-        if self.loses_to(other.merit, other.feature.index) { other } else { self }
+        if other.merit > self.bar_for(other.feature.index) { other } else { self }
     }
 
     /// Whether the two sides are in the order of the feature's values.

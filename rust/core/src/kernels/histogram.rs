@@ -1,9 +1,13 @@
 //! Sums of gradients by bin, over dense and over sparse rows.
 
+use super::gather::all_below;
 use super::{Sums, prefetch, vectorized};
 
 const PREFETCH_ROWS: usize = 24;
-const ROWS_AT_ONCE: usize = 4;
+const ROWS_AT_ONCE: usize = 8;
+const TILE_ROWS: usize = 1024;
+/// This many narrow rows stay near enough to the core to need no prefetching.
+const CACHED_ROWS: usize = 50_000;
 
 /// Row-major bytes. Byte `b` in a column stands for histogram slot `offset + b`.
 pub struct ByteRows {
@@ -36,42 +40,56 @@ impl ByteRows {
             columns.iter().map(target).collect()
         };
         let width = self.offsets.len();
-        let (batches, rest) = rows.as_chunks::<ROWS_AT_ONCE>();
-        vectorized!({
-            for (index, batch) in batches.iter().enumerate() {
-                if let Some(ahead) = batches.get(index + PREFETCH_ROWS / ROWS_AT_ONCE) {
+        assert_eq!(self.bytes.len(), gradients.len() * width);
+        // Hardware fetches ahead by itself where no row is skipped.
+        let is_scattered =
+            rows.len() < gradients.len() && (width >= 16 || gradients.len() > CACHED_ROWS);
+        vectorized!(for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
+            assert!(all_below(tile, gradients.len()));
+            let ahead = rows.get(index * TILE_ROWS + PREFETCH_ROWS..).filter(|_| is_scattered);
+            let mut ahead = ahead.unwrap_or_default().as_chunks::<ROWS_AT_ONCE>().0.iter();
+            let (batches, rest) = tile.as_chunks::<ROWS_AT_ONCE>();
+            for batch in batches {
+                if let Some(ahead) = ahead.next() {
                     for &row in ahead {
                         prefetch(&self.bytes, row as usize * width);
                         prefetch(&self.bytes, row as usize * width + width - 1);
                         prefetch(gradients, row as usize);
                     }
                 }
-                self.add_rows(batch, &targets, gradients);
+                // SAFETY: the rows and the targets were checked above.
+                unsafe { add_rows(&self.bytes, width, batch, &targets, gradients) };
             }
             for &row in rest {
-                self.add_rows(&[row], &targets, gradients);
+                // SAFETY: as above.
+                unsafe { add_rows(&self.bytes, width, &[row], &targets, gradients) };
             }
         });
     }
+}
 
-    #[inline(always)]
-    fn add_rows<const N: usize>(
-        &self,
-        rows: &[u32; N],
-        targets: &[(usize, *mut Sums)],
-        gradients: &[Sums],
-    ) {
-        let width = self.offsets.len();
-        let mut loaded = [(self.bytes.as_ptr(), Sums::ZERO); N];
+/// # Safety
+///
+/// Each row must be in `gradients` and have `width` bytes. Each target must be a column below
+/// `width` with 256 slots that nothing else is using.
+#[inline(always)]
+unsafe fn add_rows<const N: usize>(
+    bytes: &[u8],
+    width: usize,
+    rows: &[u32; N],
+    targets: &[(usize, *mut Sums)],
+    gradients: &[Sums],
+) {
+    let mut loaded = [(bytes.as_ptr(), Sums::ZERO); N];
+    // SAFETY: the caller vouches for the rows and the targets.
+    unsafe {
         for (slot, &row) in loaded.iter_mut().zip(rows) {
-            let row = row as usize;
-            *slot = (self.bytes[row * width..][..width].as_ptr(), gradients[row]);
+            *slot =
+                (bytes.as_ptr().add(row as usize * width), *gradients.get_unchecked(row as usize));
         }
         for &(column, slots) in targets {
             for (bytes, gradient) in loaded {
-                // SAFETY: `accumulate` checked that `column < width`, and that 256 slots follow
-                // `slots` in the histogram that it borrows mutably.
-                unsafe { *slots.add(*bytes.add(column) as usize) += gradient };
+                *slots.add(*bytes.add(column) as usize) += gradient;
             }
         }
     }

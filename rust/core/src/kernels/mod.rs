@@ -1,10 +1,10 @@
 //! The hot loops, and the only `unsafe` code. Each is written once, for every instruction set.
 #![allow(unsafe_code)]
 
+pub mod gather;
 pub mod histogram;
 pub mod math;
 pub mod partition;
-pub mod runs;
 pub mod search;
 mod sums;
 

@@ -1,0 +1,34 @@
+//! Many look-ups in one table, with one check of their bounds.
+
+/// Some entries of a table, by position.
+#[derive(Clone, Copy)]
+pub struct Picks<'a, T> {
+    table: &'a [T],
+    positions: &'a [u32],
+}
+
+impl<'a, T: Copy> Picks<'a, T> {
+    #[inline(always)]
+    pub fn new(table: &'a [T], positions: &'a [u32]) -> Self {
+        assert!(all_below(positions, table.len()));
+        Self { table, positions }
+    }
+
+    #[inline(always)]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = T> {
+        // SAFETY: `new` checked every position against the table.
+        self.positions.iter().map(move |&at| unsafe { *self.table.get_unchecked(at as usize) })
+    }
+
+    /// Fills the front of `out`.
+    #[inline(always)]
+    pub fn copy_to(self, out: &mut [T]) {
+        out.iter_mut().zip(self.iter()).for_each(|(out, picked)| *out = picked);
+    }
+}
+
+#[inline(always)]
+pub fn all_below(positions: &[u32], end: usize) -> bool {
+    positions.is_empty()
+        || (positions.iter().fold(0, |largest, &at| at.max(largest)) as usize) < end
+}

@@ -49,7 +49,7 @@ class Fitted:
         model, metadata = _core.Model.from_json(document)
         try:
             stored = json.loads(metadata) or {}
-            schema = Schema.from_dict(stored.get("features", {}), model.n_features)
+            schema = _read_schema(stored.get("features", {}), model.n_features)
             history = {
                 data: {metric: [float(v) for v in values] for metric, values in metrics.items()}
                 for data, metrics in stored.get("history", {}).items()
@@ -80,6 +80,14 @@ class NotStored:
             f"a saved model does not hold the code of its custom {self.parameter}; "
             f"set model.{self.parameter} before fitting it again"
         )
+
+
+def _read_schema(stored: dict[str, Any], n_features: int) -> Schema:
+    if "imported" not in stored:
+        return Schema.from_dict(stored, n_features)
+    from rboost._interop.schema import ForeignSchema
+
+    return ForeignSchema.from_dict(stored, n_features)
 
 
 def _store(name: str, value: Any) -> Any:

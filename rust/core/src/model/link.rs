@@ -9,6 +9,8 @@ use crate::kernels::vectorized;
 use crate::threads::Threads;
 
 const TASK_ROWS: usize = 8192;
+/// What XGBoost adds to each gap between expectiles.
+const LEAST_GAP: f64 = 1e-6;
 
 /// What a raw score is of the prediction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +24,13 @@ pub enum Link {
     Sorted,
     /// 1 for a score above 0, else 0.
     Step,
+    /// ln(1 + e^score), as in LightGBM's `cross_entropy_lambda`.
+    Softplus,
+    /// The score squared, with its sign, as under LightGBM's `reg_sqrt`.
+    SignedSquare,
+    /// Each output after the first is the softplus of its gap above the one before, as in
+    /// XGBoost's expectiles.
+    Gaps,
     /// One of `Identity`, `Log` and `Logit` for each output.
     #[serde(untagged)]
     PerOutput(Vec<Link>),
@@ -59,6 +68,9 @@ impl Link {
                 |score| sigmoid_pair(score).0,
             ),
             Self::Step => map(outputs, |score| f64::from(score > 0.0)),
+            Self::Softplus => map(outputs, softplus),
+            Self::SignedSquare => map(outputs, |score| score * score.abs()),
+            Self::Gaps => add_gaps(outputs),
             Self::Softmax => vectorized!(softmax(outputs)),
             Self::Sorted => sort_rows(outputs),
             Self::PerOutput(links) => {
@@ -97,6 +109,19 @@ fn softmax(outputs: &mut [&mut [f64]]) {
     for output in outputs {
         for (score, total) in output.iter_mut().zip(&totals) {
             *score /= total;
+        }
+    }
+}
+
+fn softplus(score: f64) -> f64 {
+    score.max(0.0) + exp(-score.abs()).ln_1p()
+}
+
+fn add_gaps(outputs: &mut [&mut [f64]]) {
+    for output in 1..outputs.len() {
+        let (earlier, later) = outputs.split_at_mut(output);
+        for (score, below) in later[0].iter_mut().zip(earlier[output - 1].iter()) {
+            *score = below + (LEAST_GAP + softplus(*score));
         }
     }
 }

@@ -1,0 +1,72 @@
+"""Thresholds between rboost, which compares in float64, and XGBoost, which rounds first."""
+
+import numpy as np
+
+from rboost._arrays import Array, Floats
+from rboost._interop.forest import Forest, Nodes
+
+EXACT_INTEGERS = 2**24
+_ROUNDING = 1e-13  # Relative. Midpoints of different pairs of float64 agree to within this.
+
+
+def widened(threshold: Array) -> Floats:
+    """Find the least float64 that rounds to each float32, so that every number keeps its side."""
+    below = np.nextafter(threshold, np.float32(-np.inf))
+    # In rounding, an infinity acts as the next power of two.
+    ends = np.clip(np.array([below, threshold], np.float64), -(2.0**128), 2.0**128)
+    middle = ends.mean(axis=0)
+    least = np.where(middle.astype(np.float32) == threshold, middle, np.nextafter(middle, np.inf))
+    return np.where(threshold == -np.inf, -np.inf, least)
+
+
+def narrowed(threshold: Floats) -> Array:
+    """Round so that the likeliest of the numbers that round like a threshold keeps its side.
+
+    That is the float32 itself, unless the threshold is a short decimal. Midway between 0.6 and 0.8,
+    it comes from float64 data, in which 0.7 will turn up.
+    """
+    with np.errstate(all="ignore"):
+        nearest = threshold.astype(np.float32)
+        decimal, size = nearest.astype(str).astype(np.float64), np.abs(threshold)
+        is_decimal = (np.abs(decimal - threshold) <= _ROUNDING * size) & (size < EXACT_INTEGERS)
+        goes_left = np.where(is_decimal, decimal, nearest) < threshold
+        return np.where(goes_left, np.nextafter(nearest, np.float32(np.inf)), nearest)
+
+
+def blurred_features(forest: Forest) -> list[int]:
+    """List the features in which the trees make distinctions that float32 cannot."""
+    blurred, splits = set(), [np.zeros((2, 0))]
+    for tree in forest.trees():
+        is_numeric = (tree.left >= 0) & np.isfinite(tree.threshold)
+        is_numeric[list(tree.categories)] = False
+        blurred.update(tree.feature[is_numeric & _repeats_an_ancestor(tree)].tolist())
+        splits.append(np.array([tree.feature, tree.threshold])[:, is_numeric])
+    features, thresholds = np.unique(np.hstack(splits), axis=1)
+    distinct, starts = np.unique(features.astype(int), return_index=True)
+    each = zip(distinct.tolist(), np.split(thresholds, starts)[1:], strict=True)
+    return sorted(blurred | {feature for feature, own in each if _are_too_fine(own)})
+
+
+def _repeats_an_ancestor(tree: Nodes) -> Array:
+    """Mark the splits that rounding merges with one above them, which cuts off a branch."""
+    rounded, parents = narrowed(tree.threshold), tree.parents()
+    repeats, above = np.zeros(len(parents), bool), parents
+    while (above >= 0).any():
+        is_alike = (tree.feature[above] == tree.feature) & (rounded[above] == rounded)
+        repeats |= (above >= 0) & is_alike & (tree.threshold[above] != tree.threshold)
+        above = np.where(above >= 0, parents[above], -1)
+    return repeats
+
+
+def _are_too_fine(thresholds: Floats) -> bool:
+    """Judge one feature's distinct thresholds, which rise."""
+    rounded = narrowed(thresholds)
+    if np.isinf(rounded).any() or thresholds[0] < np.finfo(np.float32).min:
+        return True
+    # Midpoints of float32 values are mostly on this grid, and then rounding moves no value across.
+    spacing = np.abs(np.spacing(rounded)).astype(np.float64)
+    if np.mean(thresholds % (spacing / 8) == 0) > 0.5:
+        return False
+    are_apart = np.diff(thresholds) > _ROUNDING * np.abs(thresholds[1:])
+    parts_integers = (spacing > 1) & (thresholds % 1 == 0.5)
+    return bool(np.any(are_apart & (rounded[1:] == rounded[:-1])) or parts_integers.any())

@@ -1,0 +1,205 @@
+"""Reads XGBoost's JSON and UBJSON models."""
+
+import json
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rboost._arrays import Floats
+from rboost._columns import Level
+from rboost._custom import MAX_OUTPUTS
+from rboost._interop import ubjson
+from rboost._interop.files import UnsupportedError, reading
+from rboost._interop.float32 import widened
+from rboost._interop.forest import Forest, Nodes
+from rboost._interop.schema import ForeignSchema, unnamed_levels
+from rboost._interop.xgboost_objectives import XGBoostObjective, numbers
+from rboost._messages import warn
+
+_WHAT = "XGBoost model"
+
+
+class XGBoostModel(NamedTuple):
+    """What an XGBoost file holds, with the rounds after the best."""
+
+    forest: Forest
+    schema: ForeignSchema
+    objective: XGBoostObjective
+    attributes: dict[str, str]
+    feature_types: list[str]
+
+
+def read_xgboost(content: bytes) -> bytes:
+    """Translate an XGBoost model into an rboost model file, up to its best round."""
+    forest, schema, objective, attributes, _ = parse(content)
+    with reading(_WHAT):
+        best: int | None = int(attributes.get("best_iteration", -1))
+        if best is not None and 0 <= best < len(forest.rounds):
+            forest = forest._replace(rounds=forest.rounds[: best + 1])
+        else:
+            best = None
+        own = objective.counterpart(forest.link, len(forest.base_score))
+        parameters = {"objective": own, "n_estimators": len(forest.rounds)}
+        return forest.to_json(
+            {"features": schema.to_dict(), "parameters": parameters, "best_iteration": best}
+        )
+
+
+def parse(content: bytes) -> XGBoostModel:
+    """Read either of XGBoost's formats."""
+    with reading(_WHAT):
+        document = _decode(content)
+        learner, version = document["learner"], tuple(document["version"])
+        shape = learner["learner_model_param"]
+        n_outputs = max(int(shape["num_class"]), int(shape.get("num_target", 1)), 1)
+        if n_outputs > MAX_OUTPUTS:
+            raise UnsupportedError(f"the model has {n_outputs} outputs; the limit is {MAX_OUTPUTS}")
+        objective = XGBoostObjective.from_file(learner["objective"])
+        base_score = np.broadcast_to(numbers(shape["base_score"]).astype(np.float32), n_outputs)
+
+        model, weights = _trees_and_weights(learner["gradient_booster"])
+        outputs = model["tree_info"]
+        if not len(model["trees"]) == len(outputs) == len(weights):
+            raise ValueError("its trees, their outputs and their weights differ in number")
+        trees = [
+            _trees(*arguments) for arguments in zip(model["trees"], outputs, weights, strict=True)
+        ]
+        schema = _schema(learner, model, version, [group[0] for group in trees])
+        rounds = [
+            [_with_levels(tree, schema) for group in trees[first:last] for tree in group]
+            for first, last in pairwise(_round_bounds(model, n_outputs))
+        ]
+        link = objective.link(n_outputs, version)
+        forest = Forest(schema.n_features, objective.to_margin(base_score), link, rounds)
+        types = list(learner.get("feature_types", ()))
+        return XGBoostModel(forest, schema, objective, dict(learner["attributes"]), types)
+
+
+def _decode(content: bytes) -> Any:
+    content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not content.startswith(b"{"):
+        raise ValueError(
+            "it is neither JSON nor UBJSON. If it is a pickle or in the old binary format, "
+            "load it in XGBoost and call save_model('model.json')"
+        )
+    is_binary = content[1:2] in (b"i", b"U", b"I", b"l", b"L", b"#")
+    return ubjson.loads(content) if is_binary else json.loads(content, strict=False)
+
+
+def _trees_and_weights(booster: dict[str, Any]) -> tuple[dict[str, Any], Floats]:
+    if booster["name"] not in ("gbtree", "dart"):
+        raise UnsupportedError(f"rboost reads tree models, but this is a {booster['name']} model")
+    model = booster.get("gbtree", booster)["model"]
+    # DART's weights have moved between versions.
+    weights = _floats(model.get("weight_drop", booster.get("weight_drop", ())))
+    return model, weights if len(weights) else np.ones(len(model["trees"]))
+
+
+def _round_bounds(model: dict[str, Any], n_outputs: int) -> list[int]:
+    n_trees = len(model["trees"])
+    each = n_outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    bounds = [int(bound) for bound in model.get("iteration_indptr", range(0, n_trees + 1, each))]
+    stated = int(model["gbtree_model_param"]["num_trees"])
+    if bounds != sorted(bounds) or (bounds[0], bounds[-1]) != (0, n_trees) or stated != n_trees:
+        raise ValueError(f"its rounds do not add up to its {n_trees} trees")
+    return bounds
+
+
+def _floats(values: Any) -> Floats:
+    return np.asarray(values, np.float32).astype(np.float64)
+
+
+def _trees(stored: dict[str, Any], output: int, weight: float) -> list[Nodes]:
+    """Read a tree, with its categories as codes. Vector leaves become a tree for each output."""
+    left = np.asarray(stored["left_children"], np.int64)
+    right = np.asarray(stored["right_children"], np.int64)
+    width = max(int(stored["tree_param"]["size_leaf_vector"]), 1)
+    if width == 1:
+        values = _floats(stored["split_conditions"])[:, None]
+    elif "leaf_weights" in stored:
+        values = _floats(stored["leaf_weights"]).reshape(-1, width)[np.where(left < 0, right, 0)]
+    else:
+        values = _floats(stored["base_weights"]).reshape(-1, width)
+    nodes, starts, sizes = (
+        np.asarray(stored.get(f"categories_{part}", ()), np.int64).tolist()
+        for part in ("nodes", "segments", "sizes")
+    )
+    codes = np.asarray(stored.get("categories", ()), np.int64)
+    is_categorical = (np.asarray(stored.get("split_type", 0)) == 1) & (left >= 0)
+    if sum(sizes) != len(codes) or not set(np.flatnonzero(is_categorical)) <= set(nodes):
+        raise ValueError("a tree's categorical splits disagree with its category sets")
+    tree = Nodes(
+        int(output),
+        np.asarray(stored["split_indices"], np.int64),
+        widened(np.asarray(stored["split_conditions"], np.float32)),
+        left,
+        right,
+        np.asarray(stored["default_left"], bool),
+        values * weight,
+        _floats(stored.get("loss_changes", np.zeros(len(left)))) / (2 * width),
+        _floats(stored.get("sum_hessian", np.ones(len(left)))) / width,
+        {
+            node: codes[start : start + size]
+            for node, start, size in zip(nodes, starts, sizes, strict=True)
+            if is_categorical[node]
+        },
+    ).in_order()
+    if "sum_hessian" not in stored:  # Early vector leaves have none, so each counts the same.
+        for node in np.flatnonzero(tree.left >= 0)[::-1]:
+            tree.cover[node] = tree.cover[tree.left[node]] + tree.cover[tree.right[node]]
+    tree.threshold[list(tree.categories)] = 0
+    return [
+        tree._replace(output=tree.output + at, value=tree.value[:, at]).with_split_values()
+        for at in range(width)
+    ]
+
+
+def _schema(
+    learner: dict[str, Any], model: dict[str, Any], version: tuple[int, ...], trees: list[Nodes]
+) -> ForeignSchema:
+    types = learner.get("feature_types", ())
+    codes = defaultdict(set, {at: set[int]() for at, kind in enumerate(types) if kind == "c"})
+    for tree in trees:
+        for node, members in tree.categories.items():
+            codes[int(tree.feature[node])].update(members.tolist())
+    named = {}
+    for at, stored in enumerate(model.get("cats", {}).get("enc", ())):
+        if levels := _level_names(stored, at, version):
+            named[at] = levels
+    unnamed = sorted(codes.keys() - named.keys())
+    levels_of = dict(sorted((named | {at: unnamed_levels(codes[at]) for at in unnamed}).items()))
+    schema = ForeignSchema(
+        int(learner["learner_model_param"]["num_feature"]),
+        list(learner.get("feature_names", ())) or None,
+        dict.fromkeys(levels_of, "category"),
+        levels_of,
+        unnamed=unnamed,
+    )
+    return ForeignSchema.from_dict(schema.to_dict(), schema.n_features)
+
+
+def _level_names(stored: dict[str, Any], feature: int, version: tuple[int, ...]) -> list[Level]:
+    if "offsets" not in stored:
+        # Unsigned integers, whose types are the even ones from 10, are stored as signed.
+        modulus = {10: 2**8, 12: 2**16, 14: 2**32, 16: 2**64}.get(stored["type"])
+        return [int(value) % modulus if modulus else int(value) for value in stored["values"]]
+    text = np.asarray(stored["values"], np.int8).tobytes()
+    if version < (3, 4) and not text.isascii():
+        warn(
+            f"XGBoost before 3.4 garbles level names that are not ASCII, as in feature {feature}. "
+            "Its levels are matched by their order, so keep that as it was in training"
+        )
+        return []
+    return [text[start:end].decode() for start, end in pairwise(stored["offsets"])]
+
+
+def _with_levels(tree: Nodes, schema: ForeignSchema) -> Nodes:
+    """XGBoost lists the codes that go right."""
+    return tree._replace(
+        categories={
+            node: np.flatnonzero(~np.isin(schema.codes(tree.feature[node]), members))
+            for node, members in tree.categories.items()
+        }
+    )

@@ -2,15 +2,14 @@
 
 use serde::Deserialize;
 
+use super::absolute::AbsoluteError;
 use super::aft::{Aft, TimeModel};
 use super::classification::{Hinge, Logistic, Softmax};
 use super::cox::Cox;
 use super::log_link::{Gamma, Poisson, SquaredLogError, Tweedie};
 use super::pointwise::per_label;
 use super::ranking::Ranker;
-use super::regression::{
-    AbsoluteError, Huber, PseudoHuber, Quantiles, SquaredError, UnlinkedSquaredLogError,
-};
+use super::regression::{Huber, PseudoHuber, Quantiles, SquaredError, UnlinkedSquaredLogError};
 use super::{Distribution, Domain, Gain, Objective, RankMetric};
 use crate::data::Targets;
 use crate::error::{Result, ensure};
@@ -75,7 +74,7 @@ impl Builtin {
         self.check()?;
         let objective: Box<dyn Objective> = match *self {
             Self::SquaredError => per_label(SquaredError, targets)?,
-            Self::AbsoluteError => per_label(AbsoluteError, targets)?,
+            Self::AbsoluteError => Box::new(AbsoluteError::new(targets)?),
             Self::Huber { delta } => per_label(Huber { delta }, targets)?,
             Self::Quantile { ref quantiles } => Quantiles::bind(quantiles, targets)?,
             Self::SquaredLogError => per_label(SquaredLogError, targets)?,

@@ -1,7 +1,7 @@
 //! Losses for counts and amounts, whose prediction is μ = e^score.
 
 use super::pointwise::{Pointwise, margin_of};
-use super::{Derivatives, Domain};
+use super::{Derivatives, Domain, Stepping};
 use crate::data::Targets;
 use crate::kernels::math::{exp, ln, ln_1p, sigmoid_pair, softplus};
 use crate::model::Link;
@@ -104,6 +104,12 @@ impl Pointwise for Tweedie {
 
     fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
         Some(tweedie_start(self.power, targets, labels, margin))
+    }
+
+    /// A leaf of zeros steps down by 1 / (2 − p) however low it already is, and a later amount
+    /// there is costly. So it is held to the pace that it has under the Poisson loss.
+    fn stepping(&self) -> Stepping<'_> {
+        Stepping::Newton { cap: Some(1.0) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Losses, as the derivatives that trees are grown from.
 
+mod absolute;
 pub(crate) mod aft;
 mod builtin;
 mod classification;

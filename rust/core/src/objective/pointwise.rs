@@ -15,6 +15,11 @@ pub trait Pointwise: Send + Sync {
     /// The objective's name, for errors, and the labels that it takes.
     fn domain(&self) -> (&'static str, Domain);
 
+    fn check(&self, targets: &Targets) -> Result<()> {
+        let (name, domain) = self.domain();
+        domain.check_labels(name, targets)
+    }
+
     /// Must be `#[inline(always)]` and free of calls, to be vectorised.
     fn derivatives(&self, label: f64, score: f64) -> Derivatives;
 
@@ -51,6 +56,15 @@ pub trait Pointwise: Send + Sync {
     }
 }
 
+/// Each output's base margins in turn, without end.
+pub fn margins_of<'a>(
+    targets: &Targets,
+    margin: Option<&'a [f64]>,
+) -> impl Iterator<Item = Option<&'a [f64]>> {
+    let mut outputs = margin.unwrap_or_default().chunks(targets.n_rows());
+    std::iter::repeat_with(move || outputs.next())
+}
+
 /// A row's base margin, which is 0 if there are none.
 pub fn margin_of(margin: Option<&[f64]>, row: usize) -> f64 {
     margin.map_or(0.0, |margin| margin[row])
@@ -63,8 +77,7 @@ struct PerLabel<L> {
 
 /// The objective that applies `loss` to each label column.
 pub fn per_label(loss: impl Pointwise + 'static, targets: &Targets) -> Result<Box<dyn Objective>> {
-    let (name, domain) = loss.domain();
-    domain.check_labels(name, targets)?;
+    loss.check(targets)?;
     Ok(Box::new(PerLabel { loss, n_outputs: targets.n_columns() }))
 }
 
@@ -88,12 +101,9 @@ impl<L: Pointwise> Objective for PerLabel<L> {
     }
 
     fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
-        let n_rows = targets.n_rows();
-        let start = |output: usize| {
-            let margin = margin.map(|margin| &margin[output * n_rows..][..n_rows]);
-            self.loss.start(targets, targets.column(output), margin)
-        };
-        let known: Option<Vec<f64>> = (0..self.n_outputs).map(start).collect();
+        let start = |(output, margin)| self.loss.start(targets, targets.column(output), margin);
+        let outputs = (0..self.n_outputs).zip(margins_of(targets, margin));
+        let known: Option<Vec<f64>> = outputs.map(start).collect();
         Ok(known.map_or(Start::SearchFrom(vec![0.0; self.n_outputs]), Start::Known))
     }
 

@@ -1,7 +1,7 @@
 //! Losses for real-valued labels, with no link.
 
 use super::location::{huber, quantile, residuals};
-use super::pointwise::{Pointwise, margin_of, per_label};
+use super::pointwise::{Pointwise, margin_of, margins_of, per_label};
 use super::{Derivatives, Domain, Location, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::{Result, ensure};
@@ -67,22 +67,6 @@ impl<L: Robust> Location for L {
 
     fn column(&self, output: usize) -> usize {
         output
-    }
-}
-
-/// |score − y|
-pub struct AbsoluteError;
-
-impl Robust for AbsoluteError {
-    const NAME: &'static str = "absolute_error";
-
-    #[inline(always)]
-    fn slope(&self, excess: f64) -> f64 {
-        2.0 * Pinball(0.5).slope(excess)
-    }
-
-    fn best_constant(&self, residuals: &mut [(f64, f64)]) -> f64 {
-        quantile(residuals, 0.5)
     }
 }
 
@@ -157,9 +141,8 @@ impl Objective for Quantiles {
     }
 
     fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
-        let mut margins = margin.into_iter().flat_map(|margin| margin.chunks(targets.n_rows()));
-        let start = |loss: &Pinball| loss.start(targets, targets.labels(), margins.next());
-        Ok(Start::Known(self.0.iter().filter_map(start).collect()))
+        let start = |(loss, margin): (&Pinball, _)| loss.start(targets, targets.labels(), margin);
+        Ok(Start::Known(self.0.iter().zip(margins_of(targets, margin)).filter_map(start).collect()))
     }
 
     fn stepping(&self) -> Stepping<'_> {

@@ -1,0 +1,107 @@
+//! The absolute error, |score − y|.
+//!
+//! The start and the leaves are exact medians. The trees are shaped by the loss with its corner
+//! rounded off, since bare signs make rows that are already fitted as loud as the rest.
+
+use super::location::{quantile, residuals};
+use super::pointwise::{Pointwise, margins_of};
+use super::{Derivatives, Domain, Location, Objective, Start, Stepping};
+use crate::data::Targets;
+use crate::error::Result;
+use crate::model::Link;
+use crate::threads::Threads;
+
+/// The corner's width, as a share of the median error.
+const ROUNDING: f64 = 0.5;
+/// The median error comes from at most this many evenly spaced rows.
+const SAMPLE_ROWS: usize = 100_000;
+
+pub struct AbsoluteError {
+    n_outputs: usize,
+    sample: Vec<usize>,
+}
+
+impl AbsoluteError {
+    pub fn new(targets: &Targets) -> Result<Self> {
+        RoundedCorner { width: 0.0 }.check(targets)?;
+        let stride = targets.counted_rows().count().div_ceil(SAMPLE_ROWS);
+        let sample = targets.counted_rows().step_by(stride).collect();
+        Ok(Self { n_outputs: targets.n_columns(), sample })
+    }
+}
+
+/// √(width² + r²), where r = score − y. The hessian is that of the parabola which touches it
+/// from above, times the width.
+struct RoundedCorner {
+    width: f64,
+}
+
+impl Pointwise for RoundedCorner {
+    const LINK: Link = Link::Identity;
+
+    fn domain(&self) -> (&'static str, Domain) {
+        ("absolute_error", Domain::Finite)
+    }
+
+    #[inline(always)]
+    fn derivatives(&self, label: f64, score: f64) -> Derivatives {
+        const FAR: f64 = 1e100;
+        let scaled = if score == label { 0.0 } else { (score - label) / self.width };
+        let scaled = scaled.clamp(-FAR, FAR);
+        let damping = 1.0 / (1.0 + scaled * scaled).sqrt();
+        Derivatives { g: scaled * damping, h: if self.width > 0.0 { damping } else { 1.0 } }
+    }
+}
+
+impl Objective for AbsoluteError {
+    fn n_outputs(&self) -> usize {
+        self.n_outputs
+    }
+
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    fn derivatives(
+        &self,
+        targets: &Targets,
+        scores: &[f64],
+        out: &mut [Derivatives],
+        threads: &Threads,
+    ) -> Result<()> {
+        let outputs = scores.chunks(targets.n_rows()).zip(out.chunks_mut(targets.n_rows()));
+        threads.try_map(outputs.enumerate(), |(output, (scores, out))| {
+            let labels = targets.column(output);
+            let error = |&row: &usize| ((scores[row] - labels[row]).abs(), targets.weight(row));
+            let typical = quantile(&mut self.sample.iter().map(error).collect::<Vec<_>>(), 0.5);
+            RoundedCorner { width: ROUNDING * typical }.fill(labels, scores, out, threads)
+        })?;
+        Ok(())
+    }
+
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
+        let median = |(output, margin)| {
+            let labels = targets.column(output);
+            self.locate(output, &mut residuals(targets, |row| labels[row], margin))
+        };
+        Ok(Start::Known((0..self.n_outputs).zip(margins_of(targets, margin)).map(median).collect()))
+    }
+
+    fn stepping(&self) -> Stepping<'_> {
+        Stepping::Refit(self)
+    }
+
+    fn rescales(&self) -> bool {
+        true
+    }
+}
+
+impl Location for AbsoluteError {
+    fn locate(&self, _output: usize, residuals: &mut [(f64, f64)]) -> f64 {
+        quantile(residuals, 0.5)
+    }
+
+    fn column(&self, output: usize) -> usize {
+        output
+    }
+}

@@ -62,7 +62,8 @@ class Builtin:
         """Make the objective that has this name."""
         classes = {cls.name: cls for cls in Builtin.__subclasses__()}
         if name not in classes:
-            raise ValueError(unknown("objective", name, classes))
+            public = [known for known, cls in classes.items() if cls.__name__ in __all__]
+            raise ValueError(unknown("objective", name, public))
         return classes[name](**settings)
 
 
@@ -129,6 +130,14 @@ class SquaredLogError(Builtin):
     """Half the squared error of ``log(1 + y)``, for labels of at least 0."""
 
     name = "squared_log_error"
+    _metric = "rmsle"
+
+
+@dataclass(frozen=True)
+class UnlinkedSquaredLogError(Builtin):
+    """XGBoost's form of `SquaredLogError`, with no link, by which an imported model trains on."""
+
+    name = "unlinked_squared_log_error"
     _metric = "rmsle"
 
 

@@ -1,6 +1,7 @@
 """Compares hand-written derivatives with their loss."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,11 +53,11 @@ def check_objective(
     n_rows = len(np.atleast_1d(as_array(y, "y")))
     data = Dataset(np.empty((n_rows, 0)), y, qid=qid, extra=extra)
     bound = BoundObjective(objective, data)
-    draws = (
-        list(_scattered(bound, objective, data))
-        if raw is None
-        else [as_outputs(raw, "raw", n_rows)]
-    )
+    # A loss that overflows at scores like the labels takes them as logs, whatever its link says.
+    if objective.loss is not None and np.isinf(bound.loss(next(_scattered(objective, data)))).any():
+        objective = replace(objective, link="log")
+        bound = BoundObjective(objective, data)
+    draws = list(_scattered(objective, data)) if raw is None else [as_outputs(raw, "raw", n_rows)]
     if len(draws[0]) != objective.n_outputs:
         raise ValueError(f"raw must have {objective.n_outputs} columns, got {len(draws[0])}")
     scores = np.hstack(draws)
@@ -100,7 +101,7 @@ def check_objective(
         raise ValueError("\n".join(faults))
 
 
-def _scattered(bound: BoundObjective, objective: Objective, data: Dataset) -> Iterator[Floats]:
+def _scattered(objective: Objective, data: Dataset) -> Iterator[Floats]:
     """Draw scores on both sides of the labels, often enough that few labels still test much."""
     labels = np.atleast_2d(data._labels.T)
     random = np.random.default_rng(0)
@@ -113,10 +114,7 @@ def _scattered(bound: BoundObjective, objective: Objective, data: Dataset) -> It
             centre[output] = np.log(labels[output].mean())
     for _ in range(min(_MOST_DRAWS, -(-_LEAST_ROWS // len(data)))):
         noise = random.standard_normal((objective.n_outputs, len(data)))
-        scores = centre[:, None] + spread[:, None] * noise
-        # A loss may take the score as a log without saying so in its link.
-        overflows = objective.loss is not None and np.isinf(bound.loss(scores)).any()
-        yield noise if overflows else scores
+        yield centre[:, None] + spread[:, None] * noise
 
 
 def _agree(found: Floats, right: Floats) -> bool:

@@ -33,7 +33,7 @@ impl Guard {
                 least_change: 0.5,
             },
             false => {
-                Self { flat_share: 0.5, least_slope_left: turned_well_past_zero, least_change: 1.0 }
+                Self { flat_share: 0.5, least_slope_left: turned_well_past_zero, least_change: 0.9 }
             }
         }
     }

@@ -1,0 +1,396 @@
+"""Losses written in Python, against built-ins, closed forms and the truth behind generated data."""
+
+import pickle
+import threading
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+import rboost
+from rboost import Booster, Dataset, Objective, objectives
+
+N_TRAIN = 3000
+
+
+@pytest.fixture(scope="module")
+def problem():
+    """Features, and a smooth signal of them."""
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (2 * N_TRAIN, 3))
+    return X, X[:, 0] + np.sin(3 * X[:, 1]) / 2
+
+
+def held_out(objective, X, y, **params):
+    model = Booster(objective=objective, max_depth=3, **params).fit(X[:N_TRAIN], y[:N_TRAIN])
+    return model.predict(X[N_TRAIN:])
+
+
+def squared(y, raw):
+    return raw - y, 1.0
+
+
+def absolute(y, raw):
+    return np.abs(y - raw)
+
+
+def pinball(y, raw):
+    return np.maximum(0.9 * (y - raw), 0.1 * (raw - y))
+
+
+def poisson(y, raw):
+    return np.exp(raw) - y * raw
+
+
+def gamma(y, raw):
+    return y * np.exp(-raw) + raw
+
+
+def logistic(y, raw):
+    return np.logaddexp(0, raw) - y * raw
+
+
+def normal(y, raw):
+    return 0.5 * ((y - raw[:, 0]) * np.exp(-raw[:, 1])) ** 2 + raw[:, 1]
+
+
+def huber(delta):
+    return lambda y, raw: special.huber(delta, raw - y)
+
+
+def deviance(loss):
+    return lambda y, mean: loss(y, np.log(mean)) - loss(y, np.log(np.maximum(y, 1e-300)))
+
+
+def heavy_tailed(signal, rng):
+    return 1000 + signal + 0.3 * rng.standard_t(3, len(signal))
+
+
+# The built-in, the loss for labels of a scale, its link, the labels, and the score of a prediction.
+TWINS = {
+    "absolute": ("absolute_error", lambda s: absolute, "identity", heavy_tailed, absolute),
+    "pinball": (objectives.Quantile(0.9), lambda s: pinball, "identity", heavy_tailed, pinball),
+    "huber": (
+        objectives.Huber(0.3),
+        lambda s: huber(0.3 * s),
+        "identity",
+        heavy_tailed,
+        huber(0.3),
+    ),
+    "poisson": (
+        "poisson",
+        lambda s: poisson,
+        "log",
+        lambda f, rng: rng.poisson(np.exp(f)),
+        deviance(poisson),
+    ),
+    "gamma": (
+        "gamma",
+        lambda s: gamma,
+        "log",
+        lambda f, rng: rng.gamma(2, np.exp(f)),
+        deviance(gamma),
+    ),
+}
+
+
+@pytest.mark.parametrize("scale", [1, 1e6, 1e-6])
+@pytest.mark.parametrize("name", TWINS)
+def test_a_loss_alone_matches_its_builtin_at_any_scale(problem, rng, name, scale):
+    builtin, make_loss, link, draw, score = TWINS[name]
+    X, signal = problem
+    y = draw(signal, rng)
+    custom = held_out(Objective(loss=make_loss(scale), link=link), X, y * scale) / scale
+    assert (
+        score(y[N_TRAIN:], custom).mean()
+        < 1.02 * score(y[N_TRAIN:], held_out(builtin, X, y)).mean()
+    )
+
+
+def test_a_logistic_loss_matches_its_builtin(problem, rng):
+    X, signal = problem
+    y = rng.random(len(X)) < special.expit(2 * signal)
+    losses = [
+        logistic(y[N_TRAIN:], special.logit(held_out(objective, X, y))).mean()
+        for objective in (Objective(loss=logistic, link="logit"), "logistic")
+    ]
+    assert losses[0] < 1.02 * losses[1]
+
+
+@pytest.mark.parametrize("factor", [1e-8, 1e8])
+def test_a_constant_factor_in_the_loss_changes_nothing(problem, factor):
+    X, y = problem
+    objective = Objective(gradient=lambda y, raw: (factor * (raw - y), factor))
+    expected = held_out("squared_error", X, y, gamma=0.5, min_child_weight=20)
+    np.testing.assert_allclose(
+        held_out(objective, X, y, gamma=0.5, min_child_weight=20), expected, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "link"),
+    [
+        (pinball, "identity"),
+        (huber(1), "identity"),
+        (poisson, "log"),
+        (poisson, "identity"),
+        (gamma, "log"),
+    ],
+)
+def test_the_start_has_the_least_weighted_loss(rng, loss, link):
+    y, weights, margin = rng.gamma(2, 500, 400), rng.random(400), rng.normal(size=400)
+    model = Booster(objective=Objective(loss=loss, link=link), n_estimators=1)
+    start = model.fit(np.zeros((400, 1)), y, weights, base_margin=margin).base_score_
+
+    def total(constant):
+        return weights @ loss(y, constant + margin)
+
+    best = optimize.minimize_scalar(total, bounds=(0, 20 if loss in (poisson, gamma) else 5000))
+    assert total(start) <= best.fun + 1e-6 * abs(best.fun)
+
+
+def test_a_loss_with_no_slope_far_from_the_labels_still_starts_among_them(problem, rng):
+    X, signal = problem
+    tukey = Objective(loss=lambda y, raw: 1 - np.maximum(0, 1 - ((y - raw) / 3) ** 2) ** 3)
+    assert (
+        np.abs(held_out(tukey, X, heavy_tailed(signal, rng)) - 1000 - signal[N_TRAIN:]).mean() < 0.1
+    )
+
+
+def test_negative_curvature_still_descends(problem, rng):
+    X, signal = problem
+
+    def cauchy(y, raw):
+        r = raw - y
+        return r / (0.04 + r**2), (0.04 - r**2) / (0.04 + r**2) ** 2
+
+    y = signal + 0.2 * rng.standard_cauchy(len(X))
+    assert np.abs(held_out(cauchy, X, y) - signal[N_TRAIN:]).mean() < 0.1
+
+
+def test_a_callable_with_no_curvature_reaches_distant_labels(problem):
+    X, signal = problem
+    predictions = held_out(lambda y, raw: (np.sign(raw - y), 0.0), X, 1000 + 500 * signal)
+    assert np.abs(predictions - 1000 - 500 * signal[N_TRAIN:]).mean() < 25
+
+
+@pytest.mark.parametrize(
+    "objective", [Objective(loss=poisson), lambda y, raw: (np.exp(raw) - y, np.exp(raw))]
+)
+def test_a_rare_segment_is_not_overshot(rng, objective):
+    rare = np.arange(20_000) < 20
+    y = rng.poisson(np.where(rare, 200, 0.1))
+    stages = list(Booster(objective=objective).fit(rare[:, None], y).staged_predict([[1]]))
+    assert np.exp(np.max(stages)) < 300
+    assert np.exp(stages[-1][0]) == pytest.approx(y[rare].mean(), rel=0.05)
+
+
+def test_log_cosh_is_near_squared_error_on_large_labels(problem, rng):
+    def log_cosh(y, raw):
+        slope = np.tanh(raw - y)
+        return slope, 1 - slope**2
+
+    X, signal = problem
+    y = 30 * signal + 5 * rng.normal(size=len(X))
+    errors = [
+        np.std(held_out(objective, X, y) - y[N_TRAIN:]) for objective in (log_cosh, "squared_error")
+    ]
+    assert errors[0] < 1.1 * errors[1]
+
+
+@pytest.mark.parametrize("scale", [1, 1e6, 1e-6])
+def test_mean_and_spread(problem, rng, scale):
+    X, mean = problem
+    spread = 0.3 * np.exp(X[:, 2])
+    y = scale * rng.normal(mean, spread)
+    objective = Objective(loss=normal, n_outputs=2, link=["identity", "log"])
+    start = Booster(objective=objective, n_estimators=0).fit(X, y).base_score_
+    np.testing.assert_allclose([start[0], np.exp(start[1])], [y.mean(), y.std()], atol=1e-5 * scale)
+    model = Booster(objective=objective, max_depth=3, early_stopping_rounds=10)
+    model.fit(X[:N_TRAIN], y[:N_TRAIN], eval_set=[(X[N_TRAIN:], y[N_TRAIN:])])
+    predictions = model.predict(X[N_TRAIN:]) / scale
+    assert np.abs(predictions[:, 0] - mean[N_TRAIN:]).mean() < 0.08
+    assert np.abs(np.log(predictions[:, 1] / spread[N_TRAIN:])).mean() < 0.15
+
+
+def test_a_custom_softmax_matches_the_builtin(problem, rng):
+    X, signal = problem
+    y = np.digitize(signal + 0.4 * rng.normal(size=len(X)), [-0.5, 0.8])
+
+    def loss(y, raw):
+        return special.logsumexp(raw, axis=1) - raw[np.arange(len(y)), y.astype(int)]
+
+    custom = held_out(Objective(loss=loss, n_outputs=3, link="softmax"), X, y, n_estimators=40)
+    np.testing.assert_allclose(custom.sum(axis=1), 1)
+    builtin = held_out("softmax", X, y, n_estimators=60)
+    assert (
+        loss(y[N_TRAIN:], np.log(custom)).mean() < 1.02 * loss(y[N_TRAIN:], np.log(builtin)).mean()
+    )
+
+
+def test_a_callable_gets_a_score_for_each_label_column(problem):
+    X, signal = problem
+    y = np.column_stack([signal, X[:, 2]])
+    np.testing.assert_allclose(held_out(squared, X, y), held_out("squared_error", X, y), atol=1e-9)
+
+
+def test_extra_columns_follow_their_rows(problem, rng):
+    def tobit(y, raw, censored):
+        z = (y - raw) / 0.3
+        return -np.where(censored, stats.norm.logsf(z), stats.norm.logpdf(z))
+
+    X, signal = problem
+    latent = rng.normal(signal, 0.3)
+    y, censored = np.minimum(latent, 0.3), latent > 0.3
+    parts = slice(N_TRAIN), slice(N_TRAIN, None)
+    train, valid = (Dataset(X[rows], y[rows], extra={"censored": censored[rows]}) for rows in parts)
+    model = Booster(
+        objective=Objective(loss=tobit, name="tobit"), max_depth=3, early_stopping_rounds=5
+    )
+    predictions = model.fit(train, eval_set=[valid]).predict(valid)
+    expected = tobit(y[N_TRAIN:], predictions, censored[N_TRAIN:]).mean()
+    assert model.history_["valid_0"]["tobit"][model.best_iteration_] == pytest.approx(expected)
+    assert predictions[signal[N_TRAIN:] > 0.7].mean() > 0.6
+    with pytest.raises(TypeError, match=r"valid_0.*needs 'censored'"):
+        model.fit(train, eval_set=[(X, y)])
+
+
+def test_qid_goes_only_to_a_function_that_names_it(problem):
+    X, y = problem
+    qid, seen = np.arange(len(y)) % 7, {}
+
+    def named(y, raw, qid, **extra):
+        seen["named"] = qid, set(extra)
+        return squared(y, raw)
+
+    def unnamed(y, raw, **extra):
+        seen["unnamed"] = set(extra)
+        return squared(y, raw)
+
+    for objective in (named, unnamed):
+        Booster(objective=objective, n_estimators=1).fit(X, y, qid=qid, extra={"cost": y})
+    np.testing.assert_array_equal(seen["named"][0], qid)
+    assert seen["named"][1] == seen["unnamed"] == {"cost"}
+
+
+def test_an_extra_column_that_nothing_takes_is_reported(problem):
+    X, y = problem
+    with pytest.warns(UserWarning, match="exposure"):
+        Booster(n_estimators=1).fit(X, y, extra={"exposure": y})
+
+
+def test_arguments_are_read_only_may_be_kept_and_come_on_the_callers_thread(problem):
+    X, y = problem
+    kept = []
+
+    def objective(y, raw):
+        assert not y.flags.writeable and not raw.flags.writeable
+        assert threading.current_thread() is threading.main_thread()
+        kept.append((raw, raw.copy()))
+        return squared(y, raw)
+
+    Booster(objective=objective, n_estimators=5, n_jobs=2).fit(X, y)
+    assert all(np.array_equal(raw, copy) for raw, copy in kept)
+
+
+def test_a_saved_model_predicts_through_its_link_without_the_code(problem, tmp_path):
+    X, y = problem
+    objective = Objective(loss=lambda y, raw: normal(y, raw), n_outputs=2, link=["identity", "log"])
+    model = Booster(objective=objective, n_estimators=3).fit(X, y)
+    model.save(tmp_path / "model.json")
+    for restored in (Booster.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(restored.predict(X), model.predict(X))
+        np.testing.assert_allclose(
+            restored.predict(X)[:, 1], np.exp(model.predict(X, raw=True)[:, 1])
+        )
+        with pytest.raises(ValueError, match=r"set model\.objective"):
+            restored.fit(X, y)
+
+
+@pytest.mark.parametrize("loss", [absolute, poisson])
+def test_resuming_gives_the_unbroken_model(problem, loss):
+    X, y = problem[0], np.exp(problem[1])
+    whole, resumed = (
+        Booster(objective=Objective(loss=loss), n_estimators=n).fit(X, y) for n in (6, 3)
+    )
+    resumed.n_estimators = 6
+    np.testing.assert_array_equal(resumed.fit(X, y, resume=True).predict(X), whole.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("objective", "message"),
+    [
+        (Objective(loss=lambda y, raw: (raw - raw.mean() - y) ** 2), "gradient="),
+        (
+            Objective(loss=lambda y, raw: np.mean((raw - y) ** 2)),
+            r"one value for each row.*\(6000,\)",
+        ),
+        (Objective(loss=squared), "returned a tuple"),
+        (Objective(loss=lambda y, raw: np.log(y - raw - 5)), "finite.*round 0 row 0"),
+        (absolute, r"pair.*Objective\(loss="),
+        (lambda y, raw: ((raw - y)[1:], 1.0), r"shape \(6000,\)"),
+        (lambda y, raw, sample_weight: squared(y, raw), "applies the weights itself"),
+    ],
+)
+def test_a_mistake_is_named(problem, objective, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        Booster(objective=objective).fit(*problem)
+
+
+def test_hessians_too_small_for_any_split_are_reported(problem):
+    with pytest.warns(UserWarning, match="min_child_weight"):
+        Booster(objective=lambda y, raw: (1e-9 * (raw - y), 1e-9), n_estimators=2).fit(*problem)
+
+
+def poisson_with(gradient=lambda g: g, hessian=lambda h: h):
+    return Objective(
+        poisson, lambda y, raw: (gradient(np.exp(raw) - y), hessian(np.exp(raw))), link="log"
+    )
+
+
+def normal_derivatives(y, raw):
+    error, precision = raw[:, 0] - y, np.exp(-2 * raw[:, 1])
+    z2 = error**2 * precision
+    return np.column_stack([error * precision, 1 - z2]), np.column_stack([precision, 2 * z2])
+
+
+@pytest.mark.parametrize("scale", [1, 1e6])
+@pytest.mark.parametrize(
+    "objective",
+    [
+        poisson_with(),
+        Objective(poisson, poisson_with().gradient),
+        Objective(absolute, lambda y, raw: (np.sign(raw - y), 1.0)),
+        Objective(huber(2), lambda y, raw: (np.clip(raw - y, -2, 2), np.abs(raw - y) < 2)),
+        Objective(normal, normal_derivatives, n_outputs=2, link=["identity", "log"]),
+        Objective(loss=pinball),
+    ],
+)
+def test_check_objective_accepts_right_derivatives(rng, objective, scale):
+    rboost.check_objective(objective, scale * rng.poisson(4, 100))
+
+
+@pytest.mark.parametrize(
+    ("objective", "message"),
+    [
+        (poisson_with(gradient=np.negative), "gradient has the wrong sign"),
+        (poisson_with(hessian=np.negative), "hessian has the wrong sign"),
+        (poisson_with(gradient=lambda g: 2 * g), "gradient is off by a factor of 2:"),
+        (poisson_with(hessian=lambda h: h / 4), "hessian is off by a factor of 0.25:"),
+        (poisson_with(gradient=lambda g: g + 0.5), "gradient does not match"),
+        (poisson_with(gradient=lambda g: g[:-1]), "shape"),
+        (poisson_with(hessian=lambda h: np.log(h - 3)), "hessian is not finite"),
+        (
+            Objective(
+                normal,
+                lambda y, raw: (normal_derivatives(y, raw)[0] * [1, -1], 1.0),
+                n_outputs=2,
+                link=["identity", "log"],
+            ),
+            "gradient of output 1 has the wrong sign",
+        ),
+    ],
+)
+def test_check_objective_says_what_is_wrong(rng, objective, message):
+    with pytest.raises(ValueError, match=message):
+        rboost.check_objective(objective, rng.poisson(4, 100))

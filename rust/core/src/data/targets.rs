@@ -12,7 +12,7 @@ pub struct Targets {
     labels: Vec<f64>,
     weights: Option<Vec<f64>>,
     queries: Option<Queries>,
-    by_time: OnceLock<Vec<u32>>,
+    timeline: OnceLock<Timeline>,
 }
 
 impl Targets {
@@ -49,7 +49,8 @@ impl Targets {
             ensure!(total > 0.0, "sample_weight is zero for all rows");
             ensure!(total.is_finite(), "sample_weight is too large: its sum overflows");
         }
-        let mut targets = Self { n_rows, labels, weights, queries: None, by_time: OnceLock::new() };
+        let mut targets =
+            Self { n_rows, labels, weights, queries: None, timeline: OnceLock::new() };
         targets.queries = query_ids.map(|ids| Queries::new(ids, &targets));
         targets.require("y must have no missing (NaN) labels", |label| !label.is_nan())?;
         Ok(targets)
@@ -101,14 +102,9 @@ impl Targets {
         }
     }
 
-    /// The counted rows by the size of their first label, which in survival data is a time.
-    pub(crate) fn rows_by_time(&self) -> &[u32] {
-        self.by_time.get_or_init(|| {
-            let key = |row: usize| (sort_key(self.labels[row].abs()), row as u32);
-            let mut keys: Vec<_> = self.counted_rows().map(key).collect();
-            keys.sort_unstable();
-            keys.into_iter().map(|(_, row)| row).collect()
-        })
+    /// Made once, since survival metrics need it in every round.
+    pub(crate) fn timeline(&self) -> &Timeline {
+        self.timeline.get_or_init(|| Timeline::new(self))
     }
 
     /// Fails, with `rule` and the first row that breaks it, unless every label is `allowed`.
@@ -200,5 +196,28 @@ impl Queries {
             rest = &rest[count..];
             (count > 0).then_some(batch)
         })
+    }
+}
+
+/// The order of the rows by the size of their first label, which in survival data is a time.
+pub(crate) struct Timeline {
+    /// The counted rows, earliest first.
+    pub rows: Vec<u32>,
+    /// Each row's place among the distinct times, from 1. It is 0 for rows that do not count.
+    pub places: Vec<u32>,
+    pub n_times: usize,
+}
+
+impl Timeline {
+    fn new(targets: &Targets) -> Self {
+        let key = |row: usize| (sort_key(targets.labels[row].abs()), row as u32);
+        let mut keys: Vec<_> = targets.counted_rows().map(key).collect();
+        keys.sort_unstable();
+        let (mut places, mut n_times) = (vec![0; targets.n_rows], 0);
+        for tied in keys.chunk_by(|a, b| a.0 == b.0) {
+            n_times += 1;
+            tied.iter().for_each(|&(_, row)| places[row as usize] = n_times as u32);
+        }
+        Self { rows: keys.into_iter().map(|(_, row)| row).collect(), places, n_times }
     }
 }

@@ -5,12 +5,18 @@ const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 const LN2_HIGH: f64 = 6.931_471_803_691_238e-1;
 const LN2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 
+/// The nearest whole number, for |x| < 2^51.
+#[inline(always)]
+pub fn round(x: f64) -> f64 {
+    (x + ROUNDER) - ROUNDER
+}
+
 /// e^x, within 2 units in the last place.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
     // x = k ln 2 + r with |r| <= ln 2 / 2, where 13 Taylor terms are enough.
     let x = x.clamp(-746.0, 710.0);
-    let k = (x * std::f64::consts::LOG2_E + ROUNDER) - ROUNDER;
+    let k = round(x * std::f64::consts::LOG2_E);
     let r = (x - k * LN2_HIGH) - k * LN2_LOW;
     let (r2, r4) = (r * r, (r * r) * (r * r));
     let low = (1.0 / 2.0 + r * (1.0 / 6.0)) + r2 * (1.0 / 24.0 + r * (1.0 / 120.0));
@@ -19,12 +25,13 @@ pub fn exp(x: f64) -> f64 {
         + r2 * (1.0 / 479_001_600.0 + r * (1.0 / 6_227_020_800.0));
     let series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
     // 2^k comes in two factors, so that overflow and underflow round as they should.
-    let half = (k * 0.5 + ROUNDER) - ROUNDER;
+    let half = round(k * 0.5);
     series * power_of_two(half) * power_of_two(k - half)
 }
 
+/// 2^k, for a whole k from −1022 to 1023.
 #[inline(always)]
-fn power_of_two(k: f64) -> f64 {
+pub fn power_of_two(k: f64) -> f64 {
     f64::from_bits((k + ROUNDER).to_bits().wrapping_add(1023) << 52)
 }
 

@@ -58,7 +58,7 @@ pub fn mean_area(sample: &Sample, area: Area, by_prevalence: bool) -> Result<f64
         Domain::Share.check_labels("its", targets)?;
     }
     sample.check_predictions(Domain::Finite)?;
-    let is_whole = has_classes || targets.labels().iter().all(|&y| Domain::Binary.holds(y));
+    let is_whole = has_classes || Domain::Binary.holds_all(targets.labels());
     // Two classes are one binary problem, whose positive class is 1.
     let first = usize::from(has_classes && sample.n_outputs() == 2);
     let curves = sample.threads.try_map(first..sample.n_outputs(), |output| {

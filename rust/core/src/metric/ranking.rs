@@ -2,8 +2,10 @@
 
 use super::sample::{Sample, ratio_of_sums};
 use crate::error::Result;
-use crate::objective::ranking::{Ranking, TASK_ROWS};
+use crate::objective::query::Ranking;
 use crate::objective::{Domain, Gain, RankMetric};
+
+const TASK_ROWS: usize = 4096;
 
 /// The weighted mean over queries of `measure(ranking, places)`, or of `empty` for those with no
 /// relevant row.
@@ -19,13 +21,12 @@ pub fn mean(
     sample.check_pairing()?;
     let queries = targets.queries("it")?;
     metric.check_labels(gain, targets)?;
-    let parts = sample.threads.map(queries.batches(4 * TASK_ROWS), |batch| {
+    let parts = sample.threads.map(queries.batches(TASK_ROWS), |batch| {
         let mut ranking = Ranking::default();
         batch.fold((0.0, 0.0), |(total, mass), rows| {
             ranking.load(rows, scores, |row| metric.worth(gain, targets.labels()[row]));
             let mut value = empty;
             if ranking.items.iter().any(|item| item.worth > 0.0) {
-                ranking.sort();
                 value = measure(&mut ranking, top.unwrap_or(usize::MAX).min(rows.len()));
             }
             let weight = targets.weight(rows[0] as usize);
@@ -44,14 +45,17 @@ struct Tie {
     worth_before: f64,
 }
 
-/// Σ term(place, the tie that covers it) over the first `top` places.
-fn sum_places(ranking: &Ranking, top: usize, term: impl Fn(usize, Tie) -> f64) -> f64 {
+/// Σ term(place, its discount, the tie that covers it) over the first `top` places.
+fn sum_places(ranking: &mut Ranking, top: usize, term: impl Fn(usize, f64, Tie) -> f64) -> f64 {
+    ranking.keep_first(top);
+    ranking.sort();
     let (mut first_place, mut worth_before, mut total) = (0, 0.0, 0.0);
     for items in ranking.items.chunk_by(|a, b| a.score == b.score) {
         let worth: f64 = items.iter().map(|item| item.worth).sum();
         let tie = Tie { first_place, count: items.len() as f64, worth, worth_before };
         let end = top.min(first_place + items.len());
-        total += (first_place..end).map(|place| term(place, tie)).sum::<f64>();
+        total +=
+            (first_place..end).map(|place| term(place, ranking.discounts[place], tie)).sum::<f64>();
         if end == top {
             break;
         }
@@ -62,12 +66,12 @@ fn sum_places(ranking: &Ranking, top: usize, term: impl Fn(usize, Tie) -> f64) -
 
 pub fn ndcg(ranking: &mut Ranking, top: usize) -> f64 {
     let ideal = ranking.ideal_gain(top);
-    sum_places(ranking, top, |place, tie| tie.worth / tie.count * ranking.discounts[place]) / ideal
+    sum_places(ranking, top, |_, discount, tie| tie.worth / tie.count * discount) / ideal
 }
 
 pub fn average_precision(ranking: &mut Ranking, top: usize) -> f64 {
     let n_relevant: f64 = ranking.items.iter().map(|item| item.worth).sum();
-    let total = sum_places(ranking, top, |place, tie| {
+    let total = sum_places(ranking, top, |place, _, tie| {
         // Given a relevant row here, each earlier place of the tie has one with this chance.
         let chance = (tie.worth - 1.0) / (tie.count - 1.0).max(1.0);
         let hits = tie.worth_before + 1.0 + (place - tie.first_place) as f64 * chance;
@@ -77,5 +81,5 @@ pub fn average_precision(ranking: &mut Ranking, top: usize) -> f64 {
 }
 
 pub fn precision(ranking: &mut Ranking, top: usize) -> f64 {
-    sum_places(ranking, top, |_, tie| tie.worth / tie.count) / top as f64
+    sum_places(ranking, top, |_, _, tie| tie.worth / tie.count) / top as f64
 }

@@ -56,10 +56,25 @@ pub fn pseudo_huber(sample: &Sample, delta: f64) -> Result<f64> {
     })
 }
 
-/// The Tweedie loss for a power strictly between 1 and 2.
-#[inline(always)]
-fn tweedie_loss(power: f64, y: f64, p: f64) -> f64 {
-    exp((1.0 - power) * ln(p)) * (p / (2.0 - power) + y / (power - 1.0))
+/// For a power strictly between 1 and 2.
+#[derive(Clone, Copy)]
+struct TweedieLoss {
+    exponent: f64,
+    of_prediction: f64,
+    of_label: f64,
+}
+
+impl TweedieLoss {
+    fn new(power: f64) -> Self {
+        let exponent = 1.0 - power;
+        Self { exponent, of_prediction: 1.0 / (2.0 - power), of_label: -1.0 / exponent }
+    }
+
+    #[inline(always)]
+    fn at(self, y: f64, p: f64) -> f64 {
+        let raised = exp(self.exponent * ln(p.max(f64::MIN_POSITIVE)));
+        raised * (p * self.of_prediction + y * self.of_label)
+    }
 }
 
 /// Twice the loss beyond that of a perfect prediction.
@@ -71,10 +86,8 @@ pub fn deviance(sample: &Sample, power: f64) -> Result<f64> {
     } else if power == 2.0 {
         mean!(sample, Positive, Positive, |y, p| (y / p - 1.0) - ln(y / p))
     } else {
-        mean!(sample, NotNegative, Positive, |y, p| {
-            let least = exp((2.0 - power) * ln(y)) / ((2.0 - power) * (power - 1.0));
-            tweedie_loss(power, y, p) - least
-        })
+        let loss = TweedieLoss::new(power);
+        mean!(sample, NotNegative, Positive, |y, p| loss.at(y, p) - loss.at(y, y))
     };
     Ok(2.0 * half?)
 }
@@ -86,6 +99,7 @@ pub fn tweedie_nll(sample: &Sample, power: f64) -> Result<f64> {
     } else if power == 2.0 {
         mean!(sample, Positive, Positive, |y, p| y / p + ln(p))
     } else {
-        mean!(sample, NotNegative, Positive, |y, p| tweedie_loss(power, y, p))
+        let loss = TweedieLoss::new(power);
+        mean!(sample, NotNegative, Positive, |y, p| loss.at(y, p))
     }
 }

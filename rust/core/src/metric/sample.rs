@@ -70,6 +70,9 @@ impl<'a> Sample<'a> {
     }
 
     pub fn check_predictions(&self, domain: Domain) -> Result<()> {
+        if domain.holds_all(self.predictions) {
+            return Ok(());
+        }
         let row = |at: usize| at % self.targets.n_rows();
         let is_wrong = |&(at, &value): &(usize, &f64)| {
             !domain.holds(value) && self.targets.weight(row(at)) > 0.0
@@ -112,20 +115,15 @@ impl<'a> Sample<'a> {
     pub fn mean(
         &self,
         domains: impl Fn() -> [Domain; 2] + Sync,
-        loss: impl Fn(f64, f64) -> f64 + Sync,
+        loss: impl Fn(f64, f64) -> f64 + Sync + Copy,
     ) -> Result<f64> {
         self.check_pairing()?;
         let mut total = 0.0;
         for output in 0..self.n_outputs() {
             let (labels, predictions) = (self.targets.column(output), self.output(output));
             total += self.row_mean(|rows, values| {
-                let cells = labels[rows.clone()].iter().zip(&predictions[rows]);
-                vectorized!(for (value, (&label, &prediction)) in values.iter_mut().zip(cells) {
-                    let [of_labels, of_predictions] = domains();
-                    let is_valid = of_labels.holds(label) & of_predictions.holds(prediction);
-                    let loss = loss(label, prediction);
-                    *value = if is_valid { loss } else { f64::NAN };
-                });
+                let (labels, predictions) = (&labels[rows.clone()], &predictions[rows]);
+                vectorized!(fill_losses(values, labels, predictions, domains(), loss));
             })?;
         }
         if total.is_nan() {
@@ -134,6 +132,21 @@ impl<'a> Sample<'a> {
             of_labels.check_labels("its", self.targets)?;
         }
         Ok(total / self.n_outputs() as f64)
+    }
+}
+
+/// A loss is NaN where its label or prediction is outside its domain.
+#[inline(always)]
+fn fill_losses(
+    values: &mut [f64],
+    labels: &[f64],
+    predictions: &[f64],
+    [of_labels, of_predictions]: [Domain; 2],
+    loss: impl Fn(f64, f64) -> f64,
+) {
+    for (value, (&label, &prediction)) in values.iter_mut().zip(labels.iter().zip(predictions)) {
+        let is_valid = of_labels.holds(label) & of_predictions.holds(prediction);
+        *value = loss(label, prediction) + if is_valid { 0.0 } else { f64::NAN };
     }
 }
 
@@ -151,7 +164,7 @@ macro_rules! mean {
             #[inline(always)]
             || [$labels, $predictions],
             #[inline(always)]
-            |$y: f64, $p: f64| $loss,
+            move |$y: f64, $p: f64| $loss,
         )
     };
 }

@@ -1,23 +1,36 @@
 //! Likelihoods and concordance for censored times.
 
-use super::sample::{Sample, ratio_of_sums};
+use super::sample::Sample;
 use crate::data::Targets;
 use crate::data::quantile::sort_key;
 use crate::error::{Result, ensure};
 use crate::kernels::math::ln;
+use crate::kernels::vectorized;
 use crate::objective::Domain;
 use crate::objective::aft::{TimeModel, bounds};
-use crate::objective::cox::{Cox, Events};
+use crate::objective::cox::{Cox, Events, risk_sets};
 
 /// Minus the log of the partial likelihood, for each event.
 pub fn cox_nll(sample: &Sample) -> Result<f64> {
     let (targets, hazards) = (sample.targets, sample.only_output(Domain::Positive)?);
     let cox = Cox::new(targets)?;
-    let times = cox.event_weights.iter().zip(cox.risk_sets(targets, hazards));
-    let of_risk_sets = times.map(|(&weight, at_risk)| (weight * ln(at_risk), weight));
-    let events = targets.counted_rows().filter(|&row| cox.happened[row]);
-    let of_events = events.map(|row| (-targets.weight(row) * ln(hazards[row]), 0.0));
-    Ok(ratio_of_sums(of_risk_sets.chain(of_events)))
+    let mut log_risks = risk_sets(targets, hazards);
+    vectorized!(for risk in &mut log_risks {
+        *risk = ln(*risk);
+    });
+    let (places, happened) = (&targets.timeline().places, &cox.happened);
+    let per_row = sample.row_mean(|rows, values| {
+        vectorized!(for (value, &hazard) in values.iter_mut().zip(&hazards[rows.clone()]) {
+            *value = ln(hazard);
+        });
+        for (value, row) in values.iter_mut().zip(rows) {
+            *value = f64::from(happened[row]) * (log_risks[places[row] as usize] - *value);
+        }
+    })?;
+    let event_share = sample.row_mean(|rows, values| {
+        values.iter_mut().zip(&happened[rows]).for_each(|(value, &is)| *value = f64::from(is));
+    })?;
+    Ok(per_row / event_share)
 }
 
 pub fn aft_nll(sample: &Sample, model: TimeModel) -> Result<f64> {
@@ -75,7 +88,7 @@ fn concordance(
     let mut ended = RankWeights::new(by_lateness.len());
     let (mut agreeing, mut known) = (0.0, 0.0);
     let start = |&row: &u32| bounds(row as usize)[0];
-    for starting in targets.rows_by_time().chunk_by(|a, b| start(a) == start(b)) {
+    for starting in targets.timeline().rows.chunk_by(|a, b| start(a) == start(b)) {
         let time = sort_key(start(&starting[0]));
         // An exact time follows those that ended before it, and a censored one also those at it.
         for is_censored in [false, true] {

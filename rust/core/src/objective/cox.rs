@@ -42,11 +42,30 @@ impl<'a> Events<'a> {
     }
 }
 
+/// For each place on the timeline, Σ w · value(row) over the rows there. Place 0 has nothing.
+fn totals_by_time(targets: &Targets, value: impl Fn(usize) -> f64) -> Vec<f64> {
+    let timeline = targets.timeline();
+    let mut totals = vec![0.0; timeline.n_times + 1];
+    for (row, &place) in timeline.places.iter().enumerate() {
+        totals[place as usize] += targets.weight(row) * value(row);
+    }
+    totals[0] = 0.0;
+    totals
+}
+
+/// For each place on the timeline, Σ w · hazard over the rows still at risk.
+pub fn risk_sets(targets: &Targets, hazards: &[f64]) -> Vec<f64> {
+    let (mut totals, mut later) = (totals_by_time(targets, |row| hazards[row]), 0.0);
+    for total in totals.iter_mut().rev() {
+        later += *total;
+        *total = later;
+    }
+    totals
+}
+
 pub struct Cox {
-    /// For each time with events, in order, their weight.
+    /// For each place on the timeline, the weight of its events.
     pub event_weights: Vec<f64>,
-    /// For each row, the number of those times at which it is at risk.
-    spans: Vec<u32>,
     /// For each row, whether it ends in an event.
     pub happened: Vec<bool>,
 }
@@ -55,33 +74,12 @@ impl Cox {
     pub fn new(targets: &Targets) -> Result<Self> {
         let events = Events::new(targets)?;
         let happened: Vec<bool> = (0..targets.n_rows()).map(|row| events.happened(row)).collect();
-        let (mut event_weights, mut spans) = (Vec::new(), vec![0; targets.n_rows()]);
-        let is_tie = |&a: &u32, &b: &u32| events.time(a as usize) == events.time(b as usize);
-        for tied in targets.rows_by_time().chunk_by(is_tie) {
-            let rows = || tied.iter().map(|&row| row as usize);
-            let weight: f64 =
-                rows().filter(|&row| happened[row]).map(|row| targets.weight(row)).sum();
-            event_weights.extend((weight > 0.0).then_some(weight));
-            rows().for_each(|row| spans[row] = event_weights.len() as u32);
-        }
-        ensure!(!event_weights.is_empty(), "cox needs an event, but every row of y is censored");
-        Ok(Self { event_weights, spans, happened })
-    }
-
-    /// For each time with events, Σ w · hazard over the rows still at risk.
-    pub fn risk_sets(&self, targets: &Targets, hazards: &[f64]) -> Vec<f64> {
-        let mut totals = vec![0.0; self.event_weights.len() + 1];
-        // Rows of weight 0 have the span 0, whose total is dropped.
-        for (row, (&span, hazard)) in self.spans.iter().zip(hazards).enumerate() {
-            totals[span as usize] += targets.weight(row) * hazard;
-        }
-        totals.remove(0);
-        let mut later = 0.0;
-        for total in totals.iter_mut().rev() {
-            later += *total;
-            *total = later;
-        }
-        totals
+        let event_weights = totals_by_time(targets, |row| f64::from(happened[row]));
+        ensure!(
+            event_weights.iter().any(|&weight| weight > 0.0),
+            "cox needs an event, but every row of y is censored"
+        );
+        Ok(Self { event_weights, happened })
     }
 }
 
@@ -109,16 +107,14 @@ impl Objective for Cox {
         vectorized!(for hazard in &mut hazards {
             *hazard = exp((*hazard - largest).max(LEAST_LOG_HAZARD));
         });
-        let mut baseline = Vec::with_capacity(self.event_weights.len() + 1);
-        let mut cumulative = 0.0;
-        baseline.push(cumulative);
-        for (events, at_risk) in self.event_weights.iter().zip(self.risk_sets(targets, &hazards)) {
-            cumulative += events / at_risk;
-            baseline.push(cumulative);
+        let (mut baseline, mut cumulative) = (risk_sets(targets, &hazards), 0.0);
+        for (cell, events) in baseline.iter_mut().zip(&self.event_weights) {
+            cumulative += events / *cell;
+            *cell = cumulative;
         }
-        let rows = hazards.iter().zip(&self.spans).zip(&self.happened);
-        for (out, ((hazard, &span), &happened)) in out.iter_mut().zip(rows) {
-            let expected = hazard * baseline[span as usize];
+        let rows = hazards.iter().zip(&targets.timeline().places).zip(&self.happened);
+        for (out, ((hazard, &place), &happened)) in out.iter_mut().zip(rows) {
+            let expected = hazard * baseline[place as usize];
             *out = Derivatives { g: expected - f64::from(happened), h: expected };
         }
         Ok(())

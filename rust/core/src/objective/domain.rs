@@ -4,6 +4,8 @@ use std::fmt;
 
 use crate::data::Targets;
 use crate::error::{Result, ensure};
+use crate::kernels::math::round;
+use crate::kernels::vectorized;
 
 /// A set of finite numbers.
 #[derive(Clone, Copy)]
@@ -21,25 +23,40 @@ pub enum Domain {
 }
 
 impl Domain {
+    /// The least and the greatest value, and whether values must be whole.
+    #[inline(always)]
+    fn limits(self) -> (f64, f64, bool) {
+        match self {
+            Self::Finite => (f64::MIN, f64::MAX, false),
+            Self::AboveMinusOne => ((-1f64).next_up(), f64::MAX, false),
+            Self::NotNegative => (0.0, f64::MAX, false),
+            Self::Positive => (0f64.next_up(), f64::MAX, false),
+            Self::Share => (0.0, 1.0, false),
+            Self::InnerShare => (0f64.next_up(), 1f64.next_down(), false),
+            Self::Binary => (0.0, 1.0, true),
+            Self::Between(low, high) => (low, high, false),
+            Self::Class(count) => (0.0, count as f64 - 1.0, true),
+        }
+    }
+
     #[inline(always)]
     pub fn holds(self, value: f64) -> bool {
-        let within = |low: f64, high: f64| (value >= low) & (value <= high);
-        let above = |low: f64| (value > low) & (value <= f64::MAX);
-        match self {
-            Self::Finite => within(f64::MIN, f64::MAX),
-            Self::AboveMinusOne => above(-1.0),
-            Self::NotNegative => within(0.0, f64::MAX),
-            Self::Positive => above(0.0),
-            Self::Share => within(0.0, 1.0),
-            Self::InnerShare => (value > 0.0) & (value < 1.0),
-            Self::Binary => (value == 0.0) | (value == 1.0),
-            Self::Between(low, high) => within(low, high),
-            Self::Class(count) => (value < count as f64) & (value == f64::from(value as u32)),
-        }
+        is_within(self.limits(), value)
+    }
+
+    pub fn holds_all(self, values: &[f64]) -> bool {
+        let (limits, mut count) = (self.limits(), 0);
+        vectorized!(for &value in values {
+            count += usize::from(is_within(limits, value));
+        });
+        count == values.len()
     }
 
     /// `user` is the objective or metric that needs them so.
     pub fn check_labels(self, user: &str, targets: &Targets) -> Result<()> {
+        if self.holds_all(targets.labels()) {
+            return Ok(());
+        }
         targets.require(&format!("{user} labels must be {self}"), |label| self.holds(label))
     }
 
@@ -47,6 +64,11 @@ impl Domain {
         ensure!(self.holds(value), "{name} must be {self}, got {value}");
         Ok(())
     }
+}
+
+#[inline(always)]
+fn is_within((low, high, is_whole): (f64, f64, bool), value: f64) -> bool {
+    (value >= low) & (value <= high) & (!is_whole | (value == round(value)))
 }
 
 impl fmt::Display for Domain {

@@ -10,7 +10,8 @@ mod domain;
 mod location;
 mod log_link;
 mod pointwise;
-pub(crate) mod ranking;
+pub(crate) mod query;
+mod ranking;
 mod regression;
 
 use bytemuck::{Pod, Zeroable};
@@ -22,7 +23,7 @@ use crate::threads::Threads;
 pub use builtin::Builtin;
 pub use distribution::Distribution;
 pub(crate) use domain::Domain;
-pub use ranking::{Gain, RankMetric};
+pub use query::{Gain, RankMetric};
 
 /// The longest step under a log link, where Newton's step grows as e^distance. A hundred rounds
 /// at the default rate can still move a prediction by a factor of a million.

@@ -1,99 +1,15 @@
 //! Ranking: the logistic loss of each pair of a query's rows whose labels differ. LambdaMART
 //! weighs a pair by how much a metric would change if the two swapped places.
 
-use std::cmp::Reverse;
-
-use serde::Deserialize;
-
+use super::query::{Gain, Item, RankMetric, Ranking};
 use super::{Derivatives, Domain, Objective, Start};
 use crate::data::Targets;
-use crate::data::quantile::sort_key;
 use crate::error::{Result, ensure};
-use crate::kernels::math::{exp, ln, ln_1p};
+use crate::kernels::math::{exp, ln_1p};
 use crate::model::Link;
 use crate::threads::Threads;
 
-pub const TASK_ROWS: usize = 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RankMetric {
-    Ndcg,
-    Map,
-}
-
-/// What a row is worth to NDCG.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Gain {
-    /// 2^y − 1
-    Exponential,
-    /// y
-    Linear,
-}
-
-impl RankMetric {
-    pub(crate) fn check_labels(self, gain: Gain, targets: &Targets) -> Result<()> {
-        match (self, gain) {
-            (Self::Ndcg, Gain::Exponential) => {
-                Domain::Between(0.0, 31.0).check_labels("with exponential gain, ndcg", targets)
-            }
-            _ => Domain::NotNegative.check_labels("ranking", targets),
-        }
-    }
-
-    /// What a row with this label is worth.
-    pub(crate) fn worth(self, gain: Gain, label: f64) -> f64 {
-        match (self, gain) {
-            (Self::Map, _) => f64::from(label > 0.0),
-            (_, Gain::Linear) => label,
-            _ if label == f64::from(label as u32) => ((1u64 << label as u32) - 1) as f64,
-            _ => libm::exp2(label) - 1.0,
-        }
-    }
-}
-
-/// A row of a query.
-#[derive(Clone, Copy)]
-pub struct Item {
-    pub score: f64,
-    pub worth: f64,
-    pub row: u32,
-}
-
-/// One query in the order of its scores. It is reused, to keep its memory.
-#[derive(Default)]
-pub struct Ranking {
-    pub items: Vec<Item>,
-    /// 1 / log₂(2 + position), for at least as many positions as there are items.
-    pub discounts: Vec<f64>,
-    worths: Vec<f64>,
-}
-
-impl Ranking {
-    pub fn load(&mut self, rows: &[u32], scores: &[f64], worth: impl Fn(usize) -> f64) {
-        let item =
-            |&row: &u32| Item { score: scores[row as usize], worth: worth(row as usize), row };
-        self.items.clear();
-        self.items.extend(rows.iter().map(item));
-        let positions = self.discounts.len()..rows.len();
-        self.discounts.extend(positions.map(|at| std::f64::consts::LN_2 / ln(2.0 + at as f64)));
-    }
-
-    /// Among equal scores the worst come first, so that the order of the rows never matters.
-    pub fn sort(&mut self) {
-        self.items
-            .sort_unstable_by_key(|item| (Reverse(sort_key(item.score)), sort_key(item.worth)));
-    }
-
-    /// The discounted gain of the first `top` places in the best order.
-    pub fn ideal_gain(&mut self, top: usize) -> f64 {
-        self.worths.clear();
-        self.worths.extend(self.items.iter().map(|item| item.worth).filter(|&worth| worth > 0.0));
-        self.worths.sort_unstable_by_key(|worth| Reverse(worth.to_bits()));
-        self.worths.iter().zip(&self.discounts).take(top).map(|(worth, at)| worth * at).sum()
-    }
-}
+const TASK_ROWS: usize = 1024;
 
 pub struct Ranker {
     /// `None` weighs all pairs alike.

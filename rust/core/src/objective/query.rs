@@ -1,0 +1,114 @@
+//! One query's rows in order, and what each is worth. Objectives and metrics share them.
+
+use serde::Deserialize;
+
+use super::Domain;
+use crate::data::Targets;
+use crate::data::quantile::{from_sort_key, sort_key};
+use crate::error::Result;
+use crate::kernels::math::{ln, power_of_two, round};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RankMetric {
+    Ndcg,
+    Map,
+}
+
+/// What a row is worth to NDCG.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gain {
+    /// 2^y − 1
+    Exponential,
+    /// y
+    Linear,
+}
+
+impl RankMetric {
+    pub(crate) fn check_labels(self, gain: Gain, targets: &Targets) -> Result<()> {
+        match (self, gain) {
+            (Self::Ndcg, Gain::Exponential) => {
+                Domain::Between(0.0, 31.0).check_labels("with exponential gain, ndcg", targets)
+            }
+            _ => Domain::NotNegative.check_labels("ranking", targets),
+        }
+    }
+
+    /// What a row with this label is worth.
+    #[inline(always)]
+    pub(crate) fn worth(self, gain: Gain, label: f64) -> f64 {
+        match (self, gain) {
+            (Self::Map, _) => f64::from(label > 0.0),
+            (_, Gain::Linear) => label,
+            _ if label == round(label) => power_of_two(label) - 1.0,
+            _ => libm::exp2(label) - 1.0,
+        }
+    }
+}
+
+/// A row of a query.
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub score: f64,
+    pub worth: f64,
+    pub row: u32,
+}
+
+/// One query in the order of its scores. It is reused, to keep its memory.
+#[derive(Default)]
+pub struct Ranking {
+    pub items: Vec<Item>,
+    /// 1 / log₂(2 + position), for at least as many positions as there are items.
+    pub discounts: Vec<f64>,
+    keys: Vec<u64>,
+}
+
+impl Ranking {
+    pub fn load(&mut self, rows: &[u32], scores: &[f64], worth: impl Fn(usize) -> f64) {
+        let item =
+            |&row: &u32| Item { score: scores[row as usize], worth: worth(row as usize), row };
+        self.items.clear();
+        self.items.extend(rows.iter().map(item));
+        let positions = self.discounts.len()..rows.len();
+        self.discounts.extend(positions.map(|at| std::f64::consts::LN_2 / ln(2.0 + at as f64)));
+    }
+
+    /// Among equal scores the worst come first, so that the order of the rows never matters.
+    pub fn sort(&mut self) {
+        self.items.sort_unstable_by_key(|item| {
+            u128::from(!sort_key(item.score)) << 64 | u128::from(sort_key(item.worth))
+        });
+    }
+
+    /// Drops the items that cannot be in the first `top` places, however ties fall.
+    pub fn keep_first(&mut self, top: usize) {
+        if top < self.items.len() {
+            self.keys.clear();
+            self.keys.extend(self.items.iter().map(|item| !sort_key(item.score)));
+            let last = from_sort_key(!*self.keys.select_nth_unstable(top - 1).1);
+            retain(&mut self.items, |item| item.score >= last);
+        }
+    }
+
+    /// The discounted gain of the first `top` places in the best order.
+    pub fn ideal_gain(&mut self, top: usize) -> f64 {
+        self.keys.clear();
+        self.keys.extend(self.items.iter().map(|item| !sort_key(item.worth)));
+        retain(&mut self.keys, |&key| key < !sort_key(0.0));
+        self.keys.sort_unstable();
+        let places = self.keys.iter().zip(&self.discounts).take(top);
+        places.map(|(key, discount)| from_sort_key(!key) * discount).sum()
+    }
+}
+
+/// [`Vec::retain`] without a branch, which here could not be predicted.
+fn retain<T: Copy>(values: &mut Vec<T>, keeps: impl Fn(&T) -> bool) {
+    let mut count = 0;
+    for at in 0..values.len() {
+        let value = values[at];
+        values[count] = value;
+        count += usize::from(keeps(&value));
+    }
+    values.truncate(count);
+}

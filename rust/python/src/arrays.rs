@@ -1,11 +1,13 @@
 //! NumPy arrays as the engine's tables, without copies.
 
 use numpy::{
-    IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray, prelude::*,
+    IntoPyArray, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray,
+    prelude::*,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyList;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyList, PyTuple};
 use rboost_core::data::{Compressed, Matrix, Table};
 use rboost_core::ndarray::Array2;
 
@@ -123,6 +125,23 @@ pub fn to_numpy<T: numpy::Element>(
     values: Vec<T>,
 ) -> Bound<'_, PyArray2<T>> {
     Array2::from_shape_vec(shape, values).expect("the engine filled the shape").into_pyarray(py)
+}
+
+/// An array of zeros, which `fill` writes without the GIL. NumPy allocates it, and so raises a
+/// `MemoryError` for an absurd shape where Rust's allocator would end the process.
+pub fn filled<'py, T: numpy::Element>(
+    py: Python<'py>,
+    shape: &[usize],
+    fill: impl FnOnce(&mut [T]) -> rboost_core::Result<()> + Send,
+) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
+    static ZEROS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let arguments = (PyTuple::new(py, shape)?, numpy::dtype::<T>(py));
+    let array: Bound<PyArrayDyn<T>> =
+        ZEROS.import(py, "numpy", "zeros")?.call1(arguments)?.cast_into()?;
+    let mut borrowed = array.try_readwrite()?;
+    let values = borrowed.as_slice_mut()?;
+    py.detach(|| fill(values)).map_err(raise)?;
+    Ok(array)
 }
 
 pub fn optional_slice<'a>(array: &'a Option<PyReadonlyArray2<f64>>) -> PyResult<Option<&'a [f64]>> {

@@ -1,8 +1,9 @@
 //! An immutable model: its predictions, its trees and its file.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use numpy::{PyArray1, PyArray2, PyReadonlyArray2, PyReadwriteArray2, prelude::*};
+use numpy::{PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray2, PyReadwriteArray2, prelude::*};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -10,20 +11,47 @@ use rboost_core::Threads;
 use rboost_core::data::Table;
 use rboost_core::model::{self, Branch, Condition};
 use rboost_core::predict::{Predictor, add_rounds};
+use rboost_core::shap::Explainer;
 
-use crate::arrays::{TableArrays, optional_slice, to_numpy};
+use crate::arrays::{TableArrays, filled, optional_slice, to_numpy};
 use crate::runtime::{parse, raise, threads};
 
 #[pyclass(frozen, module = "rboost._core")]
-pub struct Model(Predictor);
+pub struct Model {
+    predictor: Predictor,
+    explainer: OnceLock<Explainer>,
+}
 
 impl Model {
     pub fn new(model: model::Model) -> Self {
-        Self(Predictor::new(model))
+        Self { predictor: Predictor::new(model), explainer: OnceLock::new() }
     }
 
     pub fn inner(&self) -> &model::Model {
-        self.0.model()
+        self.predictor.model()
+    }
+
+    /// SHAP values, which have one axis of features, or interactions, which have two.
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        table: TableArrays,
+        margin: Option<PyReadonlyArray2<f64>>,
+        n_jobs: Option<usize>,
+        n_axes: usize,
+    ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
+        let (model, table, margin) = (self.inner(), table.view()?, optional_slice(&margin)?);
+        let mut shape = vec![table.n_rows()];
+        shape.extend(Some(model.n_outputs()).filter(|&n_outputs| n_outputs > 1));
+        shape.extend(std::iter::repeat_n(model.n_features() + 1, n_axes));
+        filled(py, &shape, |zeros| {
+            let explainer = self.explainer.get_or_init(|| Explainer::new(model.clone()));
+            let threads = threads(n_jobs, explainer.work(table.n_rows()).max(zeros.len() / 8))?;
+            match n_axes {
+                1 => explainer.values(&table, margin, zeros, &threads),
+                _ => explainer.interactions(&table, margin, zeros, &threads),
+            }
+        })
     }
 }
 
@@ -74,7 +102,7 @@ impl Model {
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let (table, margin) = (table.view()?, optional_slice(&margin)?);
         let scores = py.detach(|| {
-            self.0.predict(
+            self.predictor.predict(
                 &table,
                 n_rounds,
                 margin,
@@ -126,9 +154,30 @@ impl Model {
         n_jobs: Option<usize>,
     ) -> PyResult<Bound<'py, PyArray2<i32>>> {
         let table = table.view()?;
-        let leaves =
-            py.detach(|| self.0.leaves(&table, &threads_for(&table, self.n_trees(), n_jobs)?));
+        let leaves = py.detach(|| {
+            self.predictor.leaves(&table, &threads_for(&table, self.n_trees(), n_jobs)?)
+        });
         Ok(to_numpy(py, (table.n_rows(), self.n_trees()), leaves.map_err(raise)?))
+    }
+
+    fn shap_values<'py>(
+        &self,
+        py: Python<'py>,
+        table: TableArrays,
+        margin: Option<PyReadonlyArray2<f64>>,
+        n_jobs: Option<usize>,
+    ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
+        self.explain(py, table, margin, n_jobs, 1)
+    }
+
+    fn shap_interactions<'py>(
+        &self,
+        py: Python<'py>,
+        table: TableArrays,
+        margin: Option<PyReadonlyArray2<f64>>,
+        n_jobs: Option<usize>,
+    ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
+        self.explain(py, table, margin, n_jobs, 2)
     }
 
     /// The fields of an `rboost.Tree`, with categories as level numbers.

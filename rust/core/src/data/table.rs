@@ -145,6 +145,14 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// What the entries that a sparse table leaves out stand for.
+    pub(crate) fn absent(&self) -> Option<f64> {
+        match self {
+            Self::SparseRows(sparse) | Self::SparseColumns(sparse) => Some(sparse.absent),
+            _ => None,
+        }
+    }
+
     fn shape(&self) -> (usize, usize) {
         match self {
             Self::Dense(matrix) => matrix.shape(),

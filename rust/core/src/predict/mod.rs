@@ -1,11 +1,14 @@
 //! Predictions from a model.
 
+mod features;
+
 use std::ops::Range;
 
 use crate::data::{Table, blocks, row_blocks};
 use crate::error::{Result, ensure};
 use crate::model::{Model, Tree};
 use crate::threads::Threads;
+pub(crate) use features::{UsedFeatures, check_table};
 
 const TASK_ROWS: usize = 1024;
 
@@ -42,7 +45,7 @@ impl Predictor {
 
     /// The node at which each row ends in each tree, row after row.
     pub fn leaves(&self, table: &Table, threads: &Threads) -> Result<Vec<i32>> {
-        check(&self.model, table)?;
+        check_table(&self.model, table)?;
         let trees = self.model.trees();
         let parts = threads.map(blocks(table.n_rows(), TASK_ROWS), |rows| {
             let mut leaves = Vec::new();
@@ -63,7 +66,7 @@ pub fn add_rounds(
     scores: &mut [f64],
     threads: &Threads,
 ) -> Result<()> {
-    check(model, table)?;
+    check_table(model, table)?;
     ensure!(scores.len() == table.n_rows() * model.n_outputs(), "the scores do not fit the table");
     let trees = &model.trees()[model.trees_of(rounds)?];
     threads.map(
@@ -76,19 +79,6 @@ pub fn add_rounds(
             });
         },
     )?;
-    Ok(())
-}
-
-fn check(model: &Model, table: &Table) -> Result<()> {
-    let (given, known) = (table.n_columns(), model.n_features());
-    ensure!(
-        given == known,
-        "X has {given} features, but the model is expecting {known} features as input"
-    );
-    ensure!(
-        !matches!(table, Table::SparseColumns(_)),
-        "a sparse table must be compressed by row for prediction"
-    );
     Ok(())
 }
 

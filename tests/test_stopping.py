@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import rboost
+import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from random_problems import assert_same_model, labels, regression
 
@@ -61,6 +62,14 @@ def test_every_route_uses_the_best_round(sets, tmp_path):
         assert_allclose(
             np.mean((predicted - y) ** 2) ** 0.5, min(model.history_["valid_0"]["rmse"])
         )
+
+
+def test_an_export_has_the_best_round(sets, tmp_path):
+    train, (X, y) = sets
+    model = rboost.Booster(**OVERFITS).fit(*train, eval_set=[(X, y)])
+    model.to_xgboost(tmp_path / "model.json")
+    exported = xgboost.Booster(model_file=tmp_path / "model.json")
+    assert exported.num_boosted_rounds() == model.best_iteration_ + 1
 
 
 def agreement(y, predicted):

@@ -1,8 +1,7 @@
 """The `Booster`."""
 
 import copy
-import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,13 +9,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rboost import _inspection
 from rboost._arrays import Floats, Table, as_outputs, as_rows
-from rboost._dataset import Dataset
+from rboost._dataset import Dataset, as_dataset
 from rboost._evaluation import named_sets
 from rboost._features import Features
 from rboost._fitted import Fitted, History
-from rboost._params import Parameters, check_names, checked, thread_count, whole
-from rboost._training import Run
+from rboost._keywords import changed_parameters, spell_checked, takes_parameters
+from rboost._loop import Loop
+from rboost._params import Parameters, checked, thread_count, whole
+from rboost._training import Conventions, Run
 from rboost._tree import Tree, Trees
 
 
@@ -24,25 +26,17 @@ class NotFittedError(ValueError, AttributeError):
     """The model was used before it was fitted."""
 
 
+@takes_parameters
 class Booster(Parameters):
     """Gradient-boosted trees.
 
     The parameters are keywords and plain attributes, which `fit` checks.
     """
 
-    __doc__ = inspect.cleandoc(__doc__ or "") + inspect.cleandoc(
-        Parameters.__doc__ or ""
-    ).partition("\n")[2].join("\n\n")
     _fitted: Fitted | None = None
+    _conventions = Conventions()
 
-    def __new__(cls, *_: Any, **params: Any) -> Self:
-        """Refuse a misspelt keyword, naming the nearest. Subclasses may have their own."""
-        if cls is Booster:
-            check_names(params)
-        return super().__new__(cls)
-
-    __signature__ = inspect.signature(Parameters)
-
+    @spell_checked
     def fit(
         self,
         X: Any,
@@ -53,6 +47,7 @@ class Booster(Parameters):
         base_margin: Any = None,
         qid: Any = None,
         extra: Mapping[str, Any] | None = None,
+        callbacks: Iterable[Any] | None = None,
         resume: bool = False,
     ) -> Self:
         """Train the model. A fit that fails leaves it as it was; one interrupted keeps its rounds.
@@ -66,6 +61,8 @@ class Booster(Parameters):
         eval_set : list or mapping, optional
             ``(X, y)`` pairs or `Dataset` objects to measure after each round. Those in a list are
             named ``valid_0``, ``valid_1`` and so on.
+        callbacks : list, optional
+            Functions or objects to call around each round: see `rboost.callbacks`.
         resume : bool
             Keep the rounds that there are, and go on to `n_estimators` in all.
 
@@ -74,24 +71,21 @@ class Booster(Parameters):
         Booster
             This model.
         """
-        params = checked(self)
-        if not isinstance(X, Dataset):
-            train = Dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
-        elif all(value is None for value in (y, sample_weight, base_margin, qid, extra)):
-            train = X
-        else:
-            raise ValueError(
-                "X is a Dataset: give it y, sample_weight, base_margin, qid and extra, not fit"
-            )
-        run = Run(params, train, named_sets(eval_set, train), self._fitted if resume else None)
+        loop, params = Loop(callbacks), checked(self)
+        train = as_dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
+        previous = self._fitted if resume else None
+        run = Run(params, train, named_sets(eval_set, train), previous, self._conventions)
         try:
-            while not run.is_finished:
-                run.step()
+            (final,) = loop.run(
+                run,
+                lambda: [self._holding(run.snapshot())],
+                lambda: [self._holding(run.result(run.stopping.best_iteration))],
+            )
         except KeyboardInterrupt:
             if run.n_rounds:
                 self._fitted = run.snapshot()
             raise
-        self._fitted = run.result()
+        self._fitted = final._fitted
         return self
 
     def predict(
@@ -168,6 +162,41 @@ class Booster(Parameters):
         """
         fitted = self._require_fit()
         return fitted.model.shap_interactions(*_inputs(fitted, X), thread_count(self.n_jobs))
+
+    def feature_importances(
+        self, kind: _inspection.Importance = "gain", *, normalize: bool = False
+    ) -> Floats:
+        """Measure how much the trees use each feature.
+
+        Parameters
+        ----------
+        kind : {"gain", "cover", "split"}
+            The total gain of the feature's splits, their total cover, or their number.
+        normalize : bool
+            Return shares, which sum to 1 unless the model has no split.
+
+        Returns
+        -------
+        ndarray of shape (d,)
+        """
+        return _inspection.importances(self._require_fit(), kind, normalize)
+
+    def dump(self, tree: int | None = None) -> str:
+        """Write the trees, or the one with this number, as indented text with rounded numbers."""
+        return _inspection.dump(self._require_fit(), tree)
+
+    def trees_to_dataframe(self, backend: str = "pandas") -> Any:
+        """Return a row for each node, as a ``"pandas"``, ``"polars"`` or ``"pyarrow"`` frame.
+
+        The columns are `tree`, `output`, `node`, `depth`, `parent` and the arrays of `Tree`, with
+        features by name and categories as lists of text. What does not apply to a node is null.
+        """
+        return _inspection.table(self._require_fit(), backend)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the total gain."""
+        return self.feature_importances("gain", normalize=True)
 
     @property
     def trees_(self) -> Sequence[Tree]:
@@ -249,6 +278,10 @@ class Booster(Parameters):
 
         write_onnx(self._require_fit(), Path(path))
 
+    def __repr__(self) -> str:
+        call = f"{type(self).__name__}({changed_parameters(self)})"
+        return call if self._fitted is None else f"<{call}, fitted: {self._fitted.describe()}>"
+
     def __getstate__(self) -> bytes | dict[str, Any]:
         if self._fitted is None:
             return vars(self)
@@ -272,6 +305,11 @@ class Booster(Parameters):
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
+    def _holding(self, fitted: Fitted) -> Self:
+        twin = copy.copy(self)
+        twin._fitted = fitted
+        return twin
+
     def _require_fit(self) -> Fitted:
         if self._fitted is None:
             raise NotFittedError("this Booster is not fitted yet: call fit first")
@@ -279,7 +317,10 @@ class Booster(Parameters):
 
 
 def _inputs(fitted: Fitted, X: Any, base_margin: Any = None) -> tuple[Table, Floats | None]:
-    features, margin = (X._features, X._margin) if isinstance(X, Dataset) else (Features(X), None)
+    if isinstance(X, Dataset):
+        features, margin = X._features, X._margin
+    else:
+        features, margin = X if isinstance(X, Features) else Features(X), None
     if base_margin is not None:
         margin = as_outputs(base_margin, "base_margin", features.n_rows)
     return fitted.schema.encode(features), margin

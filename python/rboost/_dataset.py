@@ -1,7 +1,7 @@
 """Features with their labels, checked once."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ class Dataset:
         )
         self._qid = None if qid is None else _per_row(qid, "qid", n_rows)
         self._extra = _extra_columns({} if extra is None else extra, n_rows)
-        query_ids = None if self._qid is None else _query_ids(self._qid)
+        query_ids = None if self._qid is None else group_numbers(self._qid, "qid", n_rows)
         self._targets = _core.Targets(as_outputs(y, "y", n_rows), self._weights, query_ids)
         self._binned: tuple[object, Schema, _core.Bins] | None = None
 
@@ -72,20 +72,22 @@ class Dataset:
         return f"<rboost.Dataset of {len(self)} rows and {self._features.n_columns} columns>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        margin = None if self._margin is None else as_rows(self._margin)
-        return _rebuild, (
-            self._given[0],
-            self._labels,
-            self._weights,
-            margin,
-            self._qid,
-            self._extra,
-        )
+        return partial(Dataset, **self._columns()), (self._given[0], self._labels, self._weights)
 
     @cached_property
     def _labels(self) -> Floats:
         """The labels as users' functions see them."""
         return read_only(as_rows(self._targets.labels()))
+
+    def _columns(self) -> dict[str, Any]:
+        margin = None if self._margin is None else as_rows(self._margin)
+        return {"base_margin": margin, "qid": self._qid, "extra": self._extra}
+
+    def _with(self, y: Array, sample_weight: Floats | None) -> "Dataset":
+        """Return the same rows with other labels and weights."""
+        twin = Dataset(self._features, y, sample_weight, **self._columns())
+        twin._given = (self._given[0], y)
+        return twin
 
     def _mean(self, per_row: Floats) -> float:
         """Average over the rows by weight. Rows of weight 0 do not count, whatever they hold."""
@@ -95,8 +97,15 @@ class Dataset:
         return float(np.average(per_row[counted], weights=self._weights[counted]))
 
 
-def _rebuild(X: Any, y: Any, weights: Any, margin: Any, qid: Any, extra: Any) -> Dataset:
-    return Dataset(X, y, weights, base_margin=margin, qid=qid, extra=extra)
+def as_dataset(X: Any, y: Any, sample_weight: Any, **columns: Any) -> Dataset:
+    """Read the arguments of a fit, in which `X` may be a `Dataset`."""
+    if not isinstance(X, Dataset):
+        return Dataset(X, y, sample_weight, **columns)
+    if any(value is not None for value in (y, sample_weight, *columns.values())):
+        raise ValueError(
+            "X is a Dataset: give y, sample_weight, base_margin, qid and extra to it, not beside it"
+        )
+    return X
 
 
 def _weights(sample_weight: Any, n_rows: int) -> Floats:
@@ -122,13 +131,15 @@ def _extra_columns(extra: Any, n_rows: int) -> dict[str, Array]:
     return {name: _per_row(values, f"extra[{name!r}]", n_rows) for name, values in extra.items()}
 
 
-def _query_ids(qid: Array) -> Array:
-    if qid.ndim != 1:
-        raise ValueError(f"qid must have one value for each row, got the shape {qid.shape}")
-    if qid.dtype.kind in "iu":
-        return qid.astype(np.int64)
-    column = from_numpy(qid, "qid")
+def group_numbers(groups: Any, name: str, n_rows: int) -> Array:
+    """Turn each row's query or group, a number or text, into an integer."""
+    ids = _per_row(groups, name, n_rows)
+    if ids.ndim != 1:
+        raise ValueError(f"{name} must have one value for each row, got the shape {ids.shape}")
+    if ids.dtype.kind in "iu":
+        return ids.astype(np.int64)
+    column = from_numpy(ids, name)
     missing = np.isnan(column.values) if column.levels is None else column.values < 0
     if missing.any():
-        raise ValueError(f"qid is missing in row {missing.argmax()}")
-    return np.unique(qid, return_inverse=True)[1].astype(np.int64)
+        raise ValueError(f"{name} is missing in row {missing.argmax()}")
+    return np.unique(ids, return_inverse=True)[1].astype(np.int64)

@@ -18,6 +18,11 @@ def unknown(what: str, given: object, known: Iterable[str]) -> str:
     return f"unknown {what} {given!r}; choose from {listed}"
 
 
+def counted(count: int, noun: str) -> str:
+    """Write ``1 round`` or ``2 rounds``."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -1,31 +1,42 @@
 """Early stopping, and stopping at a target."""
 
 import math
+from collections.abc import Sequence
 
 from rboost._metrics import Gauge
 from rboost._params import Parameters
 
 
 class Stopping:
-    """Watches one metric's values, round after round."""
+    """Watches the last of some metrics, round after round, if the parameters ask for that."""
 
-    def __init__(self, params: Parameters, gauge: Gauge) -> None:
-        self._name = gauge.name
-        self._sign = -1.0 if gauge.greater_is_better else 1.0
+    def __init__(self, params: Parameters, gauges: Sequence[Gauge]) -> None:
         self._patience = params.early_stopping_rounds
         self._target = params.target_loss
+        self._is_wanted = self._patience is not None or self._target is not None
+        if self._is_wanted and not gauges:
+            raise ValueError(
+                "early_stopping_rounds and target_loss need a metric, and this objective has no "
+                "loss: set eval_metric, or use rboost.Objective(loss=...)"
+            )
+        self._gauges = gauges
         self._best_loss = math.inf
         self.best_iteration: int | None = None
         self.should_stop = False
 
-    def observe(self, round_: int, value: float) -> None:
-        """Take the metric's value after a round, counted from 0."""
+    def observe(self, round_: int, history: dict[str, list[float]]) -> None:
+        """Take in a round, counted from 0, from the watched set's history."""
+        if not self._is_wanted:
+            return
+        gauge = self._gauges[-1]
+        value = history[gauge.name][round_]
         if math.isnan(value):
             raise ValueError(
-                f"the metric {self._name!r} is NaN in round {round_}, so it cannot stop the fit"
+                f"the metric {gauge.name!r} is NaN in round {round_}, so it cannot stop the fit"
             )
-        loss = self._sign * value
-        self.should_stop = self._target is not None and loss <= self._sign * self._target
+        sign = -1.0 if gauge.greater_is_better else 1.0
+        loss = sign * value
+        self.should_stop = self._target is not None and loss <= sign * self._target
         if self._patience is not None:
             if self.best_iteration is None or loss < self._best_loss:
                 self.best_iteration, self._best_loss = round_, loss

@@ -1,8 +1,9 @@
 """One fit, a round at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,37 @@ from rboost import _core
 from rboost._custom import BoundObjective, Objective
 from rboost._dataset import Dataset
 from rboost._evaluation import Evaluation
-from rboost._fitted import Fitted
+from rboost._fitted import Fitted, History
 from rboost._messages import warn
 from rboost._metrics import gauges
 from rboost._params import Parameters, base_scores, engine_params
 from rboost._schema import Schema
 from rboost._stopping import Stopping
 from rboost.objectives import Builtin
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """Where a fit follows another library's habits rather than rboost's.
+
+    Attributes
+    ----------
+    keeps_all_rounds : bool
+        Whether the rounds after the best one stay in the model.
+    engine : mapping
+        Settings for the engine, over those that the parameters give.
+    """
+
+    keeps_all_rounds: bool = False
+    engine: Mapping[str, Any] = field(default_factory=dict)
+
+    def settings(self, params: Parameters, schema: Schema) -> str:
+        """Write the engine's JSON."""
+        return json.dumps({**json.loads(engine_params(params, schema)), **self.engine})
+
+
+class BareCallable(Objective):
+    """A function given as the objective, whose derivatives are used at their own scale."""
 
 
 class Run:
@@ -29,126 +54,119 @@ class Run:
         train: Dataset,
         eval_sets: dict[str, Dataset],
         previous: Fitted | None,
+        conventions: Conventions,
     ) -> None:
-        self.params = params
-        self._train = train
         if not eval_sets and params.early_stopping_rounds is not None:
             raise ValueError("early_stopping_rounds needs an evaluation set: pass eval_set= to fit")
         if not eval_sets and params.target_loss is not None:
             eval_sets = {"train": train}
-        objective = _read_objective(params.objective, train)
-        # Binding them to the training data too refuses a misspelt metric in any fit.
-        used = (
-            {
-                name
-                for gauge in gauges(params.eval_metric, objective, train, params.n_jobs)
-                for name in gauge.columns_used
-            }
-            if params.eval_metric is not None
-            else set()
-        )
-        engine_objective: str | _core.Callback
-        if isinstance(objective, Builtin):
-            engine_objective = json.dumps(objective.to_dict())
-        else:
-            bound = BoundObjective(objective, train)
-            engine_objective = bound.to_engine(rescale=objective is params.objective)
-            used |= bound.columns_used()
-        if unused := sorted(train._extra.keys() - used):
-            warn(
-                f"no loss or metric takes the extra columns {unused}; "
-                "an exposure goes in base_margin, as its log"
-            )
+        self.params = params
+        self._train = train
+        self._conventions = conventions
+        self._objective = read_objective(params.objective, train)
+        self._engine_objective = self._bind_objective()
+        self.schema, bins = _bins(train, params, previous, conventions)
+        self._trainer = self._start(bins, previous)
+        self.n_rounds = self._trainer.model().n_rounds
 
-        self.schema, bins = _bins(train, params, previous)
-        origin: Any = (base_scores(params), train._margin)
-        if previous is not None:
-            table = self.schema.encode(train._features)
-            scores = previous.model.predict(
-                table, previous.model.n_rounds, train._margin, True, params.n_jobs
-            )
-            origin = (previous.model, scores)
-        settings = engine_params(params, self.schema)
-        self._trainer = _core.Trainer(
-            bins, train._targets, engine_objective, settings, origin, params.n_jobs
-        )
-        model = self._trainer.model()
-        self.n_rounds = model.n_rounds
-
-        self.evaluations: dict[str, Evaluation] = {}
-        for name, data in eval_sets.items():
-            with _blaming(name):
-                if isinstance(engine_objective, str):
-                    _core.check_labels(engine_objective, data._targets, len(model.base_score))
-                bound_gauges = gauges(params.eval_metric, objective, data, params.n_jobs)
-                self.evaluations[name] = Evaluation(
-                    data, bound_gauges, model, self.schema, params.n_jobs
-                )
-        self._stopping = self._make_stopping()
+        self.evaluations = {name: self._evaluation(name, data) for name, data in eval_sets.items()}
+        self.history: History = {name: each.history for name, each in self.evaluations.items()}
+        self._watched = next(reversed(self.evaluations.values()), None)
+        self.stopping = Stopping(params, self._watched.gauges if self._watched else [])
         if previous is not None:
             self._replay(previous)
 
-    @property
-    def is_finished(self) -> bool:
-        """Whether the round count, early stopping or the target has ended the fit."""
-        stopped = self._stopping is not None and self._stopping.should_stop
-        return stopped or self.n_rounds >= self.params.n_estimators
-
-    def step(self) -> None:
+    def step(self, learning_rate: float) -> None:
         """Add a round, and measure it."""
-        self._trainer.round(self.params.learning_rate)
-        if self.evaluations:
+        self._trainer.round(learning_rate)
+        if self._watched is not None:
             model = self._trainer.model()
             for evaluation in self.evaluations.values():
                 known = self._trainer.scores() if evaluation.data is self._train else None
                 evaluation.advance(model, self.n_rounds, known)
-            self._observe(self.n_rounds)
+            self.stopping.observe(self.n_rounds, self._watched.history)
         self.n_rounds += 1
+
+    def best_gain(self) -> float:
+        """Find the largest gain among the last round's splits."""
+        model = self._trainer.model()
+        trees = range(model.n_trees)[-len(model.base_score) :]
+        return max((float(model.tree(index)["gain"].max()) for index in trees), default=0.0)
 
     def snapshot(self) -> Fitted:
         """Return every finished round, as an interrupted fit keeps them."""
         history = {
-            name: {metric: values[: self.n_rounds] for metric, values in evaluation.history.items()}
-            for name, evaluation in self.evaluations.items()
+            name: {metric: values[: self.n_rounds] for metric, values in metrics.items()}
+            for name, metrics in self.history.items()
         }
-        best = None if self._stopping is None else self._stopping.best_iteration
-        best = None if best is None else min(best, self.n_rounds - 1)
+        best = self.stopping.best_iteration
+        best = None if best is None or not self.n_rounds else min(best, self.n_rounds - 1)
         return Fitted(self._trainer.model().truncated(self.n_rounds), self.schema, history, best)
 
-    def result(self) -> Fitted:
+    def result(self, best_iteration: int | None) -> Fitted:
         """Return the finished fit, without the rounds after the best."""
-        fitted = self.snapshot()
+        fitted = replace(self.snapshot(), best_iteration=best_iteration)
         self._warn_if_too_light(fitted.model)
-        if fitted.best_iteration is None:
+        if best_iteration is None or self._conventions.keeps_all_rounds:
             return fitted
-        model = fitted.model.truncated(fitted.best_iteration + 1)
-        return Fitted(model, fitted.schema, fitted.history, fitted.best_iteration)
+        return replace(fitted, model=fitted.model.truncated(best_iteration + 1))
 
-    def _make_stopping(self) -> Stopping | None:
-        if self.params.early_stopping_rounds is None and self.params.target_loss is None:
-            return None
-        watched = [*self.evaluations.values()][-1].gauges
-        if not watched:
-            raise ValueError(
-                "early_stopping_rounds and target_loss need a metric, and this objective has no "
-                "loss: set eval_metric, or use rboost.Objective(loss=...)"
+    def _bind_objective(self) -> str | _core.Callback:
+        """Give the objective the engine's form, and warn of extra columns that nothing takes."""
+        params, objective, train = self.params, self._objective, self._train
+        unused = set(train._extra)
+        if params.eval_metric is not None:  # This refuses a misspelt metric in any fit, too.
+            for gauge in gauges(params.eval_metric, objective, train, params.n_jobs):
+                unused -= gauge.columns_used
+        for_engine: str | _core.Callback
+        if isinstance(objective, Builtin):
+            for_engine = json.dumps(objective.to_dict())
+        else:
+            bound = BoundObjective(objective, train)
+            for_engine = bound.to_engine(rescale=not isinstance(objective, BareCallable))
+            unused -= bound.columns_used()
+        if unused:
+            warn(
+                f"no loss or metric takes the extra columns {sorted(unused)}; "
+                "an exposure goes in base_margin, as its log"
             )
-        return Stopping(self.params, watched[-1])
+        return for_engine
 
-    def _observe(self, round_: int) -> None:
-        if self._stopping is not None:
-            watched = [*self.evaluations.values()][-1]
-            self._stopping.observe(round_, watched.history[watched.gauges[-1].name][round_])
+    def _start(self, bins: _core.Bins, previous: Fitted | None) -> _core.Trainer:
+        params, train = self.params, self._train
+        origin: Any = (base_scores(params), train._margin)
+        if previous is not None:
+            model, table = previous.model, self.schema.encode(train._features)
+            scores = model.predict(table, model.n_rounds, train._margin, True, params.n_jobs)
+            origin = (model, scores)
+        settings = self._conventions.settings(params, self.schema)
+        return _core.Trainer(
+            bins, train._targets, self._engine_objective, settings, origin, params.n_jobs
+        )
+
+    def _evaluation(self, name: str, data: Dataset) -> Evaluation:
+        params, model = self.params, self._trainer.model()
+        with blaming(name):
+            if isinstance(self._engine_objective, str):
+                _core.check_labels(self._engine_objective, data._targets, len(model.base_score))
+            bound = gauges(params.eval_metric, self._objective, data, params.n_jobs)
+            evaluation = Evaluation(data, bound, params.n_jobs)
+            # The trainer has the training data's scores, though not those of earlier rounds.
+            if data is not self._train or self.n_rounds:
+                evaluation.start(model, self.schema)
+        return evaluation
 
     def _replay(self, previous: Fitted) -> None:
         """Measure the earlier rounds afresh, since the sets and metrics may be new."""
+        if self._watched is None:
+            return
         # Rounds that an earlier fit settled on are never dropped.
         settled = self.n_rounds - 1 if previous.best_iteration is None else previous.best_iteration
-        for round_ in range(self.n_rounds if self.evaluations else 0):
+        for round_ in range(self.n_rounds):
             for evaluation in self.evaluations.values():
                 evaluation.advance(previous.model, round_)
             if round_ >= settled:
-                self._observe(round_)
+                self.stopping.observe(round_, self._watched.history)
 
     def _warn_if_too_light(self, model: _core.Model) -> None:
         least = self.params.min_child_weight
@@ -164,46 +182,45 @@ class Run:
             )
 
 
-def _read_objective(objective: Any, train: Dataset) -> Builtin | Objective:
+def read_objective(objective: Any, train: Dataset) -> Builtin | Objective:
+    """Turn the `objective` parameter into an object."""
     if isinstance(objective, str):
         return Builtin.named(objective)
     if isinstance(objective, Builtin | Objective):
         return objective
     if callable(objective) and not isinstance(objective, type):
-        return Objective(gradient=objective, n_outputs=train._labels[0].size)
+        return BareCallable(gradient=objective, n_outputs=train._labels[0].size)
     raise TypeError(
         "objective must be a name, an object from rboost.objectives, a function or an "
         f"rboost.Objective, got {objective!r}"
     )
 
 
-def _bins(train: Dataset, params: Parameters, previous: Fitted | None) -> tuple[Schema, _core.Bins]:
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Name the evaluation set in the errors that its data causes."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"in the evaluation set {name!r}: {error}") from None
+
+
+def _bins(
+    train: Dataset, params: Parameters, previous: Fitted | None, conventions: Conventions
+) -> tuple[Schema, _core.Bins]:
     """Bin the training data, unless it has the same bins from its last fit."""
     categorical = list(params.categorical_features or ())
-    settings = (params.tree_method, params.max_bin, categorical)
+    key = (params.tree_method, params.max_bin, categorical, conventions.engine)
     kept = train._binned
-    if (
-        kept is not None
-        and kept[0] == settings
-        and (previous is None or kept[1] == previous.schema)
-    ):
+    if kept is not None and kept[0] == key and (previous is None or kept[1] == previous.schema):
         return kept[1], kept[2]
     train._binned = kept = None  # Free the old bins first.
     if previous is None:
         schema, table = Schema.learn(train._features, categorical)
     else:
         schema, table = previous.schema, previous.schema.encode(train._features, training=True)
-    bins = _core.Bins(
-        table, schema.n_levels(), train._targets, engine_params(params, schema), params.n_jobs
-    )
+    settings = conventions.settings(params, schema)
+    bins = _core.Bins(table, schema.n_levels(), train._targets, settings, params.n_jobs)
     if previous is None:
-        train._binned = (settings, schema, bins)
+        train._binned = (key, schema, bins)
     return schema, bins
-
-
-@contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"in the evaluation set {name!r}: {error}") from None

@@ -1,5 +1,6 @@
 """Read-only views of a model's trees."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -68,10 +69,9 @@ class Trees(Sequence[Tree]):
     @overload
     def __getitem__(self, index: slice) -> list[Tree]: ...
     def __getitem__(self, index: int | slice) -> Tree | list[Tree]:
-        positions = range(len(self))[index]
-        if isinstance(positions, range):
-            return [self[position] for position in positions]
-        fields = self._model.tree(positions)
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        fields = self._model.tree(self.position(index))
         for array in fields.values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
@@ -81,6 +81,12 @@ class Trees(Sequence[Tree]):
             categories[node] = tuple(codes if levels is None else (levels[code] for code in codes))
         fields["categories"] = MappingProxyType(categories)
         return Tree(**fields)
+
+    def position(self, index: int) -> int:
+        """Check a tree's number, which may count from the end."""
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"there is no tree {index}: the model has {len(self)}")
+        return operator.index(index) % len(self)
 
     def __repr__(self) -> str:
         return f"<{len(self)} rboost trees>"

@@ -1,0 +1,182 @@
+"""A classifier's labels, and their translation to and from a `Booster`'s numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from rboost._arrays import Array, Floats, as_array, is_missing
+from rboost._custom import Objective
+from rboost._dataset import Dataset
+from rboost._training import read_objective
+from rboost.objectives import Builtin, Softmax
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """The sorted labels, or the column numbers of a 0/1 matrix of many labels."""
+
+    values: Array
+    indicator_dtype: np.dtype[Any] | None = None
+
+    @staticmethod
+    def read(y: Any) -> Array:
+        """Turn `y` into an array of shape (n,), or (n, k) for many labels."""
+        if y is None:
+            raise ValueError("rboost requires y to be passed, but the target y is None")
+        labels = as_array(y, "y")
+        if labels.ndim != 2 or labels.shape[1] < 2:
+            return np.asarray(column_or_1d(labels, warn=True) if labels.ndim != 1 else labels)
+        if not np.isin(labels, (0, 1)).all():
+            raise ValueError(
+                "a y of several columns must hold only 0 and 1, a column for each label"
+            )
+        return labels
+
+    @classmethod
+    def of(cls, labels: Array) -> Self:
+        """Find the classes among the training labels."""
+        if labels.ndim == 2:
+            return cls(np.arange(labels.shape[1]), labels.dtype)
+        values = _distinct(labels)[0]
+        if values.dtype == object and len(values) and isinstance(values[0], int | float):
+            values = np.array(values.tolist())  # scikit-learn's metrics refuse numbers as objects.
+        if values.dtype.kind in "fc":
+            if not np.isfinite(values).all():
+                raise ValueError("y contains infinity, which is no class")
+            check_classification_targets(values)  # Refuses a regression's labels.
+        return cls(values)
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether a row may have many labels."""
+        return self.indicator_dtype is not None
+
+    def encode(self, labels: Array) -> Array:
+        """Replace each label by its position."""
+        shape = (len(self.values),) if self.is_multilabel else ()
+        if labels.shape[1:] != shape:
+            raise ValueError(f"y has the shape {labels.shape}, unlike the training labels")
+        if self.is_multilabel:
+            return labels
+        found, inverse = _distinct(labels)
+        positions = {value: position for position, value in enumerate(self.values.tolist())}
+        if unseen := [label for label in found.tolist() if label not in positions]:
+            raise ValueError(f"y has labels that are not among the training classes: {unseen[:10]}")
+        return np.array([positions[label] for label in found.tolist()], np.int64)[inverse]
+
+    def objective(self, given: Any, data: Dataset) -> Any:
+        """Return the objective for these classes, with their number of outputs and their link."""
+        n_classes = len(self.values)
+        needs_softmax = n_classes > 2 and not self.is_multilabel
+        if given is None:
+            given = "softmax" if needs_softmax else "logistic"
+        objective = read_objective(given, data)
+        if isinstance(objective, Objective):
+            return self._complete(objective, needs_softmax)
+        if isinstance(objective, Softmax) and not self.is_multilabel:
+            if objective.n_classes not in (None, n_classes):
+                raise ValueError(f"n_classes is {objective.n_classes}, but y has {n_classes}")
+            return replace(objective, n_classes=max(n_classes, 2))
+        if needs_softmax or objective.name not in ("logistic", "hinge"):
+            kind = "labels" if self.is_multilabel else "classes"
+            raise ValueError(
+                f"the objective {objective.name!r} cannot classify {n_classes} {kind}; "
+                "leave objective=None"
+            )
+        return given
+
+    def _complete(self, objective: Objective, needs_softmax: bool) -> Builtin | Objective:
+        is_softmax = needs_softmax or (objective.n_outputs > 1 and not self.is_multilabel)
+        link = "softmax" if is_softmax else "logit"
+        n_outputs = len(self.values) if is_softmax or self.is_multilabel else 1
+        if objective.link not in ("identity", link) or objective.n_outputs not in (1, n_outputs):
+            raise ValueError(
+                f"these classes need an Objective with link={link!r} and n_outputs={n_outputs}, "
+                f"got link={objective.link!r} and n_outputs={objective.n_outputs}"
+            )
+        return replace(objective, link=link, n_outputs=n_outputs)
+
+    def weigher(self, class_weight: Any, train: Dataset) -> Callable[[Dataset], Floats]:
+        """Return a function that gives a dataset's weights, with those of its classes."""
+        classes = np.arange(2) if self.is_multilabel else self.values
+        n_columns = train._labels[0].size
+        is_listed = self.is_multilabel and isinstance(class_weight, list | tuple)
+        if is_listed and len(class_weight) != n_columns:
+            raise ValueError(f"class_weight must have a dict for each of the {n_columns} labels")
+        tables = [
+            _class_weights(class_weight[at] if is_listed else class_weight, classes, column, train)
+            for at, column in enumerate(_positions(train))
+        ]
+
+        def weigh(data: Dataset) -> Floats:
+            weights = np.ones(len(data)) if data._weights is None else data._weights
+            for table, column in zip(tables, _positions(data), strict=True):
+                weights = weights * table[column]
+            return weights
+
+        return weigh
+
+    def margins(self, raw: Floats) -> Floats:
+        """Give two classes one score, as scikit-learn expects, even from softmax."""
+        is_pair = raw.shape[1:] == (2,) and not self.is_multilabel
+        return raw[:, 1] - raw[:, 0] if is_pair else raw
+
+    def decide(self, raw: Floats) -> Array:
+        """Choose labels from raw scores."""
+        if self.is_multilabel:
+            return (raw > 0).astype(self.indicator_dtype)
+        positions = raw.argmax(axis=1) if raw.ndim == 2 else (raw > 0).astype(np.intp)
+        return self.values.take(positions, mode="clip")  # There may be just one class.
+
+    def probabilities(self, predictions: Floats) -> Floats:
+        """Give each class a column."""
+        if len(self.values) == 1:
+            return np.ones((len(predictions), 1))
+        return (
+            predictions
+            if predictions.ndim == 2
+            else np.column_stack([1 - predictions, predictions])
+        )
+
+
+def _distinct(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted labels, and each row's position among them."""
+    if labels.dtype == object:  # Hashing each row is far quicker than sorting objects.
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(label, len(seen)) for label in labels.tolist()], np.intp)
+        found = np.fromiter(seen, object, len(seen))
+    else:
+        found, codes = np.unique(labels, return_inverse=True)
+    for code, label in enumerate(found.tolist()):
+        if is_missing(label):
+            raise ValueError(
+                f"y contains NaN or a missing label, in row {(codes == code).argmax()}"
+            )
+    try:
+        values, positions = np.unique(found, return_inverse=True)
+    except TypeError as error:
+        raise TypeError(f"y mixes kinds of labels: {error}") from None
+    return values, positions[codes]
+
+
+def _positions(data: Dataset) -> Array:
+    return np.atleast_2d(data._labels.T).astype(np.intp)
+
+
+def _class_weights(class_weight: Any, classes: Array, positions: Array, train: Dataset) -> Floats:
+    if isinstance(class_weight, Mapping):
+        weights: Floats = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"class_weight must be finite and at least 0, got {class_weight!r}")
+        return weights
+    if not isinstance(class_weight, str) or class_weight != "balanced":
+        raise ValueError(f"class_weight must be 'balanced', a dict or None, got {class_weight!r}")
+    totals = np.bincount(positions, train._weights, minlength=len(classes))
+    mean = totals.sum() / np.count_nonzero(totals)
+    weights = np.divide(mean, totals, out=np.ones(len(classes)), where=totals > 0)
+    return weights

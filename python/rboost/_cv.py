@@ -1,0 +1,254 @@
+"""Cross-validation, with folds that advance together."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rboost import _core
+from rboost._arrays import Array, Floats
+from rboost._booster import Booster
+from rboost._custom import Objective
+from rboost._dataset import Dataset, as_dataset
+from rboost._fitted import History
+from rboost._keywords import spell_checked
+from rboost._loop import Loop
+from rboost._params import Parameters, checked
+from rboost._splitting import Parts, Split, make_folds
+from rboost._stopping import Stopping
+from rboost._training import Run, read_objective
+from rboost.objectives import Builtin, Softmax
+
+if TYPE_CHECKING:
+    from rboost.sklearn import _Estimator
+
+# Past this many cells, one fold's round keeps the threads busy, and is long enough to need Ctrl-C.
+_SIDE_BY_SIDE_CELLS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CVResult:
+    """What `cv` found.
+
+    Attributes
+    ----------
+    mean, std : dict of str to ndarray
+        Each metric's mean and standard deviation over the held-out folds, after each round run.
+    train_mean, train_std : dict of str to ndarray
+        The same on the training parts. Empty without `return_train_score`.
+    best_iteration : int or None
+        The round with the best mean, counted from 0, or None without early stopping.
+    n_rounds : int
+        The number of rounds that the models keep: the `n_estimators` for a final fit.
+    oof_predictions : ndarray of shape (n,) or (n, k)
+        Each row's `Booster.predict` by the model that did not see it. That is NaN for a row that
+        was never held out, and the mean for one held out several times.
+    models : list
+        Each fold's model, of the class that `cv` was given.
+    folds : list of (ndarray, ndarray)
+        Each fold's training rows and held-out rows.
+    """
+
+    mean: dict[str, Floats]
+    std: dict[str, Floats]
+    train_mean: dict[str, Floats]
+    train_std: dict[str, Floats]
+    best_iteration: int | None
+    n_rounds: int
+    oof_predictions: Floats
+    models: list[Any]
+    folds: list[Split]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each metric's held-out mean for the rounds that the models keep."""
+        last = self.n_rounds - 1
+        return {metric: float(values[last]) for metric, values in self.mean.items() if last >= 0}
+
+    def __repr__(self) -> str:
+        scores = "".join(
+            f", {metric} {score:.5g} ± {self.std[metric][self.n_rounds - 1]:.2g}"
+            for metric, score in self.scores.items()
+        )
+        return f"<rboost.CVResult of {len(self.models)} folds and {self.n_rounds} rounds{scores}>"
+
+
+@spell_checked
+def cv(
+    model: "Booster | _Estimator | Mapping[str, Any]",
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    folds: Any = 5,
+    groups: Any = None,
+    stratified: bool | None = None,
+    base_margin: Any = None,
+    qid: Any = None,
+    extra: Mapping[str, Any] | None = None,
+    callbacks: Iterable[Any] | None = None,
+    return_train_score: bool = False,
+) -> CVResult:
+    """Cross-validate. The folds advance together, and stop early on their mean.
+
+    Each fold's bins, category levels and starting score come from its training part alone.
+
+    Parameters
+    ----------
+    model : Booster, rboost estimator, or dict of `Booster` keywords
+        The parameters to try. It is left as it is.
+    X, y, sample_weight, base_margin, qid, extra
+        As for `Booster.fit`.
+    folds : int, scikit-learn splitter, or iterable of (train, test) row numbers
+        A number of folds shuffles the rows by the model's `random_state`.
+    groups : array of shape (n,), optional
+        Rows of one group stay in one fold. By default `qid`. A splitter gets it too.
+    stratified : bool, optional
+        Whether a number of folds, without groups, gives each fold its share of each label. By
+        default it does for classes.
+    callbacks : list, optional
+        As for `Booster.fit`. They see the folds' mean as the evaluation set ``"valid"``.
+    return_train_score : bool
+        Measure the training parts too.
+
+    Returns
+    -------
+    CVResult
+    """
+    loop = Loop(callbacks)
+    columns = {"base_margin": base_margin, "qid": qid, "extra": extra}
+    model = Booster(**model) if isinstance(model, Mapping) else model
+    estimator = None
+    if isinstance(model, Booster):
+        template, data = model, as_dataset(X, y, sample_weight, **columns)
+    elif hasattr(model, "_read"):
+        estimator = copy.copy(model)
+        template, data = estimator._read(X, y, sample_weight, **columns)
+    else:
+        raise TypeError(
+            "cv takes a Booster, an rboost estimator or a dict of parameters first, "
+            f"got {type(model).__name__}"
+        )
+    params = checked(template)
+    objective = read_objective(params.objective, data)
+    if isinstance(objective, Softmax) and objective.n_classes is None:
+        # A training part may lack the last class.
+        objective = replace(objective, n_classes=max(2, int(np.nan_to_num(data._labels).max()) + 1))
+    strata = _strata(stratified, objective, data._labels)
+    splits = make_folds(folds, data, strata, groups, params.random_state)
+    each = replace(params, objective=objective, early_stopping_rounds=None, target_loss=None)
+    parts = Parts(data)
+
+    def start(split: Split) -> Run:
+        train, held = map(parts.take, split)
+        if estimator is not None:
+            train, held = estimator._weigh(train, held)
+        sets = {"train": train, "valid": held} if return_train_score else {"valid": held}
+        run = Run(each, train, sets, None, template._conventions)
+        del train._features, train._given  # The bins are all that the rounds need.
+        return run
+
+    with ExitStack() as stack:
+        apply = _mapper(stack, each, data, len(splits))
+        together = _Folds(params, list(apply(start, splits)), apply)
+        runs, stopping = together.runs, together.stopping
+        boosters = loop.run(
+            together,
+            lambda: [template._holding(run.snapshot()) for run in runs],
+            lambda: [template._holding(run.result(stopping.best_iteration)) for run in runs],
+        )
+    best = stopping.best_iteration
+    n_rounds = together.n_rounds if best is None else best + 1
+    predictions = [
+        run.evaluations["valid"].predict(booster._require_fit().model, n_rounds)
+        for run, booster in zip(runs, boosters, strict=True)
+    ]
+    return CVResult(
+        *together.summary("valid"),
+        *together.summary("train"),
+        best_iteration=best,
+        n_rounds=n_rounds,
+        oof_predictions=_out_of_fold(predictions, splits, len(data)),
+        models=boosters if estimator is None else [*map(estimator._holding, boosters)],
+        folds=splits,
+    )
+
+
+class _Folds:
+    """Runs that advance together. Their history is the mean of theirs."""
+
+    def __init__(self, params: Parameters, runs: list[Run], apply: Callable[..., Any]) -> None:
+        self.params = params
+        self.runs = runs
+        self.n_rounds = 0
+        self.history: History = copy.deepcopy(runs[0].history)
+        self.stopping = Stopping(params, runs[0].evaluations["valid"].gauges)
+        self._apply = apply
+
+    def step(self, learning_rate: float) -> None:
+        list(self._apply(lambda run: run.step(learning_rate), self.runs))
+        for name, metrics in self.history.items():
+            for metric, means in metrics.items():
+                total = sum(run.history[name][metric][-1] for run in self.runs)
+                means.append(total / len(self.runs))
+        self.stopping.observe(self.n_rounds, self.history["valid"])
+        self.n_rounds += 1
+
+    def best_gain(self) -> float:
+        return max(run.best_gain() for run in self.runs)
+
+    def summary(self, name: str) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Return each metric's mean and standard deviation on one set."""
+        means = {metric: np.array(values) for metric, values in self.history.get(name, {}).items()}
+        return means, {
+            metric: np.std([run.history[name][metric] for run in self.runs], axis=0)
+            for metric in means
+        }
+
+
+def _mapper(
+    stack: ExitStack, params: Parameters, data: Dataset, n_folds: int
+) -> Callable[..., Any]:
+    """Choose a `map` over the folds: on threads, unless they are large or call a user's code."""
+    metrics: Any = params.eval_metric
+    metrics = metrics if isinstance(metrics, list | tuple) else [metrics]
+    is_builtin = isinstance(params.objective, Builtin) and all(
+        isinstance(metric, str | None) for metric in metrics
+    )
+    n_threads = min(n_folds, params.n_jobs or _core.available_threads())
+    if (
+        n_threads == 1
+        or not is_builtin
+        or len(data) * data._features.n_columns > _SIDE_BY_SIDE_CELLS
+    ):
+        return map
+    from concurrent.futures import ThreadPoolExecutor  # Slow to import.
+
+    return stack.enter_context(ThreadPoolExecutor(n_threads)).map
+
+
+def _strata(
+    stratified: bool | None, objective: Builtin | Objective, labels: Floats
+) -> Array | None:
+    if stratified is None:
+        is_for_classes = (
+            objective.name in ("logistic", "softmax", "hinge")
+            if isinstance(objective, Builtin)
+            else objective.link in ("logit", "softmax") or np.isin(labels, (0, 1)).all()
+        )
+        stratified = bool(is_for_classes and (labels == np.round(labels)).all())
+    if not stratified:
+        return None
+    return labels if labels.ndim == 1 else np.unique(labels, axis=0, return_inverse=True)[1].ravel()
+
+
+def _out_of_fold(predictions: list[Floats], splits: list[Split], n_rows: int) -> Floats:
+    held = np.concatenate([rows for _, rows in splits])
+    totals = np.zeros((n_rows, *predictions[0].shape[1:]))
+    np.add.at(totals, held, np.concatenate(predictions))
+    counts = np.bincount(held, minlength=n_rows)
+    means: Floats = (totals.T / np.where(counts > 0, counts, np.nan)).T
+    return means

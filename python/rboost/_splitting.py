@@ -1,0 +1,145 @@
+"""Which rows are held out, and the datasets that parts of the rows make."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rboost._arrays import Array, as_rows
+from rboost._columns import Column
+from rboost._dataset import Dataset, group_numbers
+from rboost._features import Features
+
+Rows: TypeAlias = NDArray[np.intp]
+Split: TypeAlias = tuple[Rows, Rows]
+"""The rows to train on, and those held out."""
+
+
+def make_folds(
+    folds: Any, data: Dataset, strata: Array | None, groups: Any, seed: int
+) -> list[Split]:
+    """Read the `folds` of `rboost.cv`. A count deals whole groups, or else each stratum's rows."""
+    groups = data._qid if groups is None else groups
+    if isinstance(folds, numbers.Integral):
+        units, order = _deal(len(data), strata, groups, seed)
+        if not 2 <= int(folds) <= len(order):
+            unit = "rows" if groups is None else "groups"
+            raise ValueError(
+                f"folds must be between 2 and the number of {unit}, {len(order)}, got {folds}"
+            )
+        fold_of = np.empty(len(order), np.intp)
+        fold_of[order] = np.arange(len(order)) % int(folds)
+        return [_split(fold_of[units] == fold) for fold in range(int(folds))]
+    if hasattr(folds, "split") and not isinstance(folds, str):
+        folds = folds.split(data._given[0], data._labels, groups)
+    if not isinstance(folds, Iterable) or isinstance(folds, str):
+        raise TypeError(
+            "folds must be a number, a scikit-learn splitter or (train, test) pairs of row "
+            f"numbers, got {folds!r}"
+        )
+    splits = [_checked_split(pair, len(data), number) for number, pair in enumerate(folds)]
+    if not splits:
+        raise ValueError("folds is empty. A generator can be used only once")
+    return splits
+
+
+def hold_out(fraction: Any, data: Dataset, strata: Array | None, seed: int) -> Split:
+    """Hold out a share of the queries, or else of each stratum's rows."""
+    if not isinstance(fraction, numbers.Real) or not 0 < float(fraction) < 1:
+        raise ValueError(f"validation_fraction must be in (0, 1), or None, got {fraction!r}")
+    units, order = _deal(len(data), strata, data._qid, seed)
+    if len(order) < 2:
+        raise ValueError("validation_fraction needs at least 2 rows or queries, but got 1 sample")
+    count = min(max(round(float(fraction) * len(order)), 1), len(order) - 1)
+    held = np.zeros(len(order), bool)
+    held[order[((np.arange(count) + 0.5) * len(order) / count).astype(np.intp)]] = True
+    return _split(held[units])
+
+
+def _deal(n_rows: int, strata: Array | None, groups: Any, seed: int) -> tuple[Array, Rows]:
+    """Return each row's unit, and the units shuffled with like beside like.
+
+    Evenly spaced picks from that order have their share of each stratum, or each size of group.
+    """
+    if groups is None:
+        units, likeness = np.arange(n_rows), np.zeros(n_rows) if strata is None else strata
+    else:
+        units = np.unique(group_numbers(groups, "groups", n_rows), return_inverse=True)[1]
+        likeness = -np.bincount(units)
+    shuffled = np.random.default_rng(seed).permutation(len(likeness))
+    return units, shuffled[np.argsort(likeness[shuffled], kind="stable")]
+
+
+def _split(is_held: NDArray[np.bool_]) -> Split:
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def _checked_split(pair: Any, n_rows: int, number: int) -> Split:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise TypeError(f"fold {number} must be a pair (train, test) of row numbers")
+    parts = []
+    for rows in map(np.asarray, pair):
+        if rows.dtype == bool and rows.shape == (n_rows,):
+            rows = np.flatnonzero(rows)
+        if rows.ndim != 1 or not rows.size or rows.dtype.kind not in "iu":
+            raise ValueError(f"each part of fold {number} must list at least one row number")
+        if rows.min() < 0 or rows.max() >= n_rows:
+            raise ValueError(f"fold {number} has row numbers outside 0 to {n_rows - 1}")
+        parts.append(rows.astype(np.intp))
+    train, held = parts
+    if (shared := np.isin(held, train)).any():
+        raise ValueError(f"fold {number} trains on its held-out row {held[shared.argmax()]}")
+    return train, held
+
+
+class Parts:
+    """Makes datasets of some rows of one. A frame's columns are read once for all of them."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        whole = data._features
+        self._matrix = whole.numbers.tocsr() if whole.is_sparse else whole.numbers
+        self._columns = (
+            [whole.column(at) for at in range(whole.n_columns)] if self._matrix is None else []
+        )
+
+    def take(self, rows: Rows) -> Dataset:
+        """Return these rows, with all that belongs to them."""
+        data = self._data
+        features = (
+            _SomeRows(data._features, self._columns, rows)
+            if self._matrix is None
+            else Features(self._matrix[rows], data._features.absent)
+        )
+        return Dataset(
+            features,
+            data._labels[rows],
+            None if data._weights is None else data._weights[rows],
+            base_margin=None if data._margin is None else as_rows(data._margin)[rows],
+            qid=None if data._qid is None else data._qid[rows],
+            extra={name: values[rows] for name, values in data._extra.items()},
+        )
+
+
+class _SomeRows(Features):
+    """Rows of columns that were already read."""
+
+    def __init__(self, whole: Features, columns: list[Column], rows: Rows) -> None:
+        vars(self).update(vars(whole), n_rows=len(rows))
+        self._whole_columns = columns
+        self._rows = rows
+
+    def column(self, position: int) -> Column:
+        """Read one column, without the undeclared levels that only other rows have."""
+        whole = self._whole_columns[position]
+        values, levels = whole.values.take(self._rows), whole.levels
+        if levels is None or whole.is_declared:
+            return whole._replace(values=values)
+        is_used = np.zeros(len(levels) + 1, bool)
+        is_used[values] = True
+        used = np.flatnonzero(is_used[:-1])
+        codes = np.full(len(is_used), -1, np.int32)  # The last entry serves the code -1.
+        codes[used] = np.arange(len(used))
+        return whole._replace(values=codes.take(values), levels=[levels[code] for code in used])

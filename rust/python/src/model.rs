@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use numpy::{PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray2, PyReadwriteArray2, prelude::*};
+use numpy::{
+    PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArray, prelude::*,
+};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rboost_core::Threads;
-use rboost_core::data::Table;
 use rboost_core::model::{self, Branch, Condition};
 use rboost_core::predict::{Predictor, add_rounds};
 use rboost_core::shap::Explainer;
@@ -55,14 +56,6 @@ impl Model {
     }
 }
 
-fn threads_for(
-    table: &Table,
-    n_trees: usize,
-    n_jobs: Option<usize>,
-) -> rboost_core::Result<Threads> {
-    threads(n_jobs, table.n_rows().saturating_mul(n_trees + 1))
-}
-
 #[pymethods]
 impl Model {
     #[getter]
@@ -99,18 +92,34 @@ impl Model {
         margin: Option<PyReadonlyArray2<f64>>,
         raw: bool,
         n_jobs: Option<usize>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
         let (table, margin) = (table.view()?, optional_slice(&margin)?);
-        let scores = py.detach(|| {
-            self.predictor.predict(
-                &table,
-                n_rounds,
-                margin,
-                raw,
-                &threads_for(&table, self.n_trees(), n_jobs)?,
-            )
-        });
-        Ok(to_numpy(py, (self.inner().n_outputs(), table.n_rows()), scores.map_err(raise)?))
+        filled(py, &[self.inner().n_outputs(), table.n_rows()], |scores| {
+            let work = if n_rounds == 0 { 0 } else { self.predictor.work(&table) };
+            let threads = threads(n_jobs, work.max(scores.len() / 4))?;
+            self.predictor.predict_into(&table, n_rounds, margin, raw, scores, &threads)
+        })
+    }
+
+    /// The prediction for a plain array of one row, in its final shape. `None` for any other array.
+    fn predict_row<'py>(
+        &self,
+        py: Python<'py>,
+        array: &Bound<'py, PyUntypedArray>,
+        raw: bool,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let model = self.inner();
+        let is_row = array.shape() == [1, model.n_features()];
+        let Some(Ok(row)) = is_row.then(|| array.extract::<TableArrays>()) else {
+            return Ok(None);
+        };
+        let (table, alone) = (row.view()?, Threads::default());
+        let scores =
+            py.detach(|| self.predictor.predict(&table, model.n_rounds(), None, raw, &alone));
+        Ok(Some(match scores.map_err(raise)? {
+            scores if scores.len() == 1 => PyArray1::from_slice(py, &scores).into_any(),
+            scores => to_numpy(py, (1, scores.len()), scores).into_any(),
+        }))
     }
 
     fn add_round(
@@ -122,13 +131,14 @@ impl Model {
         n_jobs: Option<usize>,
     ) -> PyResult<()> {
         let (model, table, scores) = (self.inner(), table.view()?, scores.as_slice_mut()?);
+        let scores_len = scores.len();
         let added = py.detach(|| {
             add_rounds(
                 model,
                 round..round + 1,
                 &table,
                 scores,
-                &threads_for(&table, 4 * model.n_outputs(), n_jobs)?,
+                &threads(n_jobs, scores_len.saturating_mul(4))?,
             )
         });
         added.map_err(raise)
@@ -152,12 +162,11 @@ impl Model {
         py: Python<'py>,
         table: TableArrays,
         n_jobs: Option<usize>,
-    ) -> PyResult<Bound<'py, PyArray2<i32>>> {
+    ) -> PyResult<Bound<'py, PyArrayDyn<i32>>> {
         let table = table.view()?;
-        let leaves = py.detach(|| {
-            self.predictor.leaves(&table, &threads_for(&table, self.n_trees(), n_jobs)?)
-        });
-        Ok(to_numpy(py, (table.n_rows(), self.n_trees()), leaves.map_err(raise)?))
+        filled(py, &[table.n_rows(), self.n_trees()], |nodes| {
+            self.predictor.leaves(&table, nodes, &threads(n_jobs, self.predictor.work(&table))?)
+        })
     }
 
     fn shap_values<'py>(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView2, s};
+use ndarray::ArrayView2;
 
 use crate::error::{Result, ensure};
 
@@ -54,8 +54,13 @@ impl Matrix<'_> {
     #[inline]
     pub fn read(&self, column: usize, rows: Range<usize>, out: &mut [f64]) {
         with_view!(self, view => {
-            let cells = view.column(column).slice_move(s![rows]);
-            cells.iter().enumerate().for_each(|(index, cell)| out[index] = cell.widen());
+            let (cells, out) = (view.column(column), &mut out[..rows.len()]);
+            match cells.as_slice() {
+                Some(cells) => {
+                    out.iter_mut().zip(&cells[rows]).for_each(|(out, cell)| *out = cell.widen());
+                }
+                None => out.iter_mut().zip(rows).for_each(|(out, row)| *out = cells[row].widen()),
+            }
         });
     }
 

@@ -3,6 +3,7 @@
 
 pub mod gather;
 pub mod histogram;
+pub mod keys;
 pub mod math;
 pub mod partition;
 pub mod search;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::data::Table;
 use crate::error::{Result, ensure};
-use crate::model::{Model, Tree};
+use crate::kernels::keys::{MISSING, key};
+use crate::model::{Branch, Condition, Model, Tree};
 
 /// The direct lookup may have this many entries for each split.
 const LOOKUP_PER_SPLIT: usize = 64;
@@ -98,4 +99,17 @@ pub(crate) fn check_table(model: &Model, table: &Table) -> Result<()> {
         "a sparse table must be compressed by row for prediction"
     );
     Ok(())
+}
+
+/// A split as keys in rising order: a value goes right if it reaches an odd number of them.
+pub(super) fn boundaries(branch: &Branch) -> impl Iterator<Item = u64> {
+    let (first, levels) = match &branch.condition {
+        Condition::Below(threshold) => (*threshold, &[][..]),
+        Condition::In(levels) if branch.missing_left => (0.0, &levels[..]),
+        Condition::In(levels) => (f64::NEG_INFINITY, &levels[..]),
+    };
+    // The last level takes in every larger value.
+    let end = |level: u32| level.checked_add(1).map_or(MISSING, |next| key(next.into()));
+    let levels = levels.iter().flat_map(move |&level| [key(level.into()), end(level)]);
+    std::iter::once(key(first)).chain(levels).chain(branch.missing_left.then_some(MISSING))
 }

@@ -1,0 +1,49 @@
+//! Feature values as integers of the same order, and their ranks among a feature's boundaries.
+
+/// The key of NaN: above all others, by more than 1.
+pub const MISSING: u64 = u64::MAX;
+
+/// An integer above 0 that orders as the value does. Both zeros have the same key.
+#[inline(always)]
+pub fn key(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    let flip = ((bits as i64 >> 63) as u64) | 1 << 63;
+    if value.is_nan() { MISSING } else { bits ^ flip }
+}
+
+/// Rising keys as a complete search tree, in which node `i` has the children `2i` and `2i + 1`.
+pub struct Ranking {
+    /// Each key less 1, so that the padding can be a number that no key exceeds.
+    nodes: Box<[u64]>,
+    len: usize,
+}
+
+impl Ranking {
+    pub fn new(keys: &[u64]) -> Self {
+        let size = (keys.len() + 1).next_power_of_two();
+        let mut nodes = vec![u64::MAX; size].into_boxed_slice();
+        for (index, key) in keys.iter().enumerate() {
+            nodes[(size + index + 1) >> ((index + 1).trailing_zeros() + 1)] = key - 1;
+        }
+        Self { nodes, len: keys.len() }
+    }
+
+    /// The number of different ranks.
+    pub fn n_ranks(&self) -> usize {
+        self.len + 1
+    }
+
+    /// For each probe, how many keys are at most it. The searches overlap, and have no branches.
+    #[inline(always)]
+    pub fn ranks<const N: usize>(&self, probes: [u64; N]) -> [usize; N] {
+        let mut at = [1; N];
+        for _ in 0..self.nodes.len().trailing_zeros() {
+            for (at, probe) in at.iter_mut().zip(probes) {
+                // SAFETY: after d steps `at < 2^(d + 1)`, and there are log2(nodes.len()) steps.
+                let node = unsafe { *self.nodes.get_unchecked(*at) };
+                *at = *at + *at + usize::from(node < probe);
+            }
+        }
+        at.map(|at| at - self.nodes.len())
+    }
+}

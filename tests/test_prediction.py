@@ -1,0 +1,127 @@
+"""Predictions and leaves, bit for bit against a plain walk."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import rboost
+from handmade import leaf_tree, leaves_of, load, random_rows, random_tree, split
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+LAYOUTS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "frame": pd.DataFrame,
+    "sparse": sparse.csr_array,
+}
+
+
+def stages(trees, X, start):
+    scores = np.zeros((len(X), 1)) + start
+    for tree in trees:
+        scores[:, tree["output"]] += np.take(tree["value"], leaves_of(tree, X))
+        yield scores.copy() if scores.shape[1] > 1 else scores[:, 0].copy()
+
+
+def assert_walks_alike(trees, X):
+    model = load(trees, X.shape[1])
+    assert_array_equal(model.predict(X), list(stages(trees, X, 0.25))[-1])
+    assert_array_equal(model.apply(X).T, [leaves_of(tree, X) for tree in trees])
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 5, 70, 513, 1700])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_random_trees_match_a_plain_walk(layout, n_rows):
+    random = np.random.default_rng(n_rows)
+    sizes = [0, 1, 2, 3, 15, 16, 63, 300] * 2
+    trees = [random_tree(random, size, [0, 1, 3, 4, 700], size % 2) for size in sizes]
+    X, margin = np.zeros((n_rows, 702)), random.normal(size=(n_rows, 2))
+    X[:, [0, 1, 2, 3, 4, 700, 701]] = random_rows(random, n_rows, 7)
+    model, table = load(trees, 702, [0.5, -1]), LAYOUTS[layout](X)
+    expected = list(stages(trees, X, margin + np.array([0.5, -1])))
+    assert_array_equal(model.predict(table, base_margin=margin), expected[-1])
+    assert_array_equal(model.predict(table, base_margin=margin, n_rounds=6), expected[5])
+    assert_array_equal(list(model.staged_predict(table, base_margin=margin)), expected)
+    assert_array_equal(model.apply(table).T, [leaves_of(tree, X) for tree in trees])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int32", "int64"])
+def test_values_are_compared_in_their_own_precision(dtype):
+    random = np.random.default_rng(0)
+    trees = [random_tree(random, 50, range(3)) for _ in range(10)]
+    X = np.abs(random.normal(1, size=(1024, 3))).round(3).astype(dtype)
+    assert_walks_alike(trees, X)
+    assert_walks_alike(trees, X[:3])
+
+
+@pytest.mark.parametrize("n_leaves", [65_535, 65_536])
+def test_the_largest_lopsided_trees(n_leaves):
+    tree, node = leaf_tree(), 0
+    for level in range(1, n_leaves):
+        _, node = split(tree, node, 0, level, values=(level - 1, level))
+    X = np.r_[0 : n_leaves : 257, n_leaves - 1][:, None]
+    assert_array_equal(load([tree], 1).predict(X), X[:, 0] + 0.25)
+
+
+def test_sparse_rows_take_no_time_over_absent_columns():
+    width, tree = 1 << 24, leaf_tree()
+    split(tree, 0, width - 1, 0.5, values=(1, 2))
+    rows = np.arange(0, 100_000, 2)
+    X = sparse.csr_array((np.ones(len(rows)), (rows, rows * 0 + width - 1)), (100_000, width))
+    assert_array_equal(load([tree], width).predict(X), [2.25, 1.25] * len(rows))
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_the_one_row_path_agrees_or_declines(n_outputs):
+    random = np.random.default_rng(0)
+    trees = [random_tree(random, 20, range(4), index % n_outputs) for index in range(70)]
+    model, X = load(trees, 4, range(n_outputs)), random_rows(random, 20, 4)
+    predict_row = model._fitted.model.predict_row
+    rows = [predict_row(row[None], False) for row in X]
+    assert_array_equal(np.concatenate(rows), model.predict(X), strict=True)
+    for other in (X, X[0], X[:1, :3], X[:1].astype(">f8"), X[:1].astype(object)):
+        assert predict_row(other, False) is None
+
+
+def test_an_absurd_result_is_refused():
+    X = np.broadcast_to(np.float32(0), (1 << 50, 1))
+    for method in (rboost.Booster.predict, rboost.Booster.apply):
+        with pytest.raises(MemoryError):
+            method(load([leaf_tree()], 1), X)
+
+
+@pytest.mark.parametrize(("method", "n_rows"), [("predict", 1 << 24), ("shap_values", 1 << 16)])
+def test_ctrl_c_interrupts(method, n_rows):
+    model = load([random_tree(np.random.default_rng(0), 60, range(3))] * 2000, 3)
+    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
+    start = time.perf_counter()
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model, method)(np.broadcast_to(1.0, (n_rows, 3)))
+    assert time.perf_counter() - start < 1.1
+
+
+@pytest.mark.parametrize("level", ["scalar", "avx2"])
+def test_every_instruction_set_gives_the_same_bits(level, tmp_path):
+    random = np.random.default_rng(0)
+    model = load([random_tree(random, 10 * size, range(5)) for size in range(12)], 5)
+    X = random_rows(random, 1000, 5)
+    model.save(tmp_path / "model.json")
+    np.save(tmp_path / "X.npy", X)
+    script = (
+        "import numpy as np, rboost; m, X = rboost.Booster.load('model.json'), np.load('X.npy');"
+        "np.savez('out.npz', m.predict(X), m.shap_interactions(X))"
+    )
+    environment = os.environ | {"RBOOST_SIMD": level}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    with np.load(tmp_path / "out.npz") as results:
+        assert_array_equal(results["arr_0"], model.predict(X))
+        assert_array_equal(results["arr_1"], model.shap_interactions(X))

@@ -18,6 +18,8 @@ from timing import least_time, print_header, print_row
 
 ROUNDS = 100
 SETTINGS = {"learning_rate": 0.1, "max_depth": 6, "reg_lambda": 1, "min_child_weight": 1}
+# XGBoost starts these too far from large labels to converge, so it is given their median.
+FAR_STARTS = ("reg:pseudohubererror", "reg:squaredlogerror", "survival:aft")
 
 
 @dataclass
@@ -224,7 +226,10 @@ def train_xgboost(case, train, threads):
         nthread=threads,
         **labels,
     )
-    model = xgboost.train(case.counterpart | SETTINGS | {"nthread": threads}, matrix, ROUNDS)
+    params = case.counterpart | SETTINGS | {"nthread": threads}
+    if params["objective"] in FAR_STARTS:
+        params["base_score"] = np.median(labels.get("label_lower_bound", train.y), axis=0).tolist()
+    model = xgboost.train(params, matrix, ROUNDS)
     return lambda X, base_margin: model.inplace_predict(X, base_margin=shifted(base_margin))
 
 

@@ -7,6 +7,7 @@ import losses
 import numpy as np
 import pytest
 import rboost
+import xgboost
 from rboost import objectives
 from scipy import optimize
 
@@ -198,3 +199,38 @@ def test_weighted_quantiles_are_those_of_repeated_rows(n_rows, rng):
     expected = (rows[(places - 1) // 20] + rows[places // 20]) / 2
     for weights in (repeats, repeats / 10):
         assert list(model.fit(np.zeros((n_rows, 1)), y, weights).base_score_) == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("spec", "theirs", "labels"),
+    [
+        (
+            {"name": "pseudo_huber", "delta": 2},
+            {"objective": "reg:pseudohubererror", "huber_slope": 2},
+            losses.real,
+        ),
+        (
+            {"name": "unlinked_squared_log_error"},
+            {"objective": "reg:squaredlogerror"},
+            losses.counts,
+        ),
+        ({"name": "poisson", "hessian_shift": 0.7}, {"objective": "count:poisson"}, losses.counts),
+        (
+            {"name": "softmax", "hessian_factor": 2},
+            {"objective": "multi:softprob", "num_class": 3},
+            losses.grades,
+        ),
+    ],
+)
+def test_xgboosts_conventions_give_its_step(spec, theirs, labels, rng):
+    class Spec(objectives.SquaredError):
+        def to_dict(self):
+            return spec
+
+    data = problem(labels, rng)
+    data.margin = rng.uniform(-0.5, 0.5, (N_ROWS, theirs.get("num_class", 1))).squeeze()
+    shared = {"max_depth": 1, "max_delta_step": 0.7}
+    matrix = xgboost.DMatrix(data.X, data.y, weight=data.weights, base_margin=data.margin)
+    model = xgboost.train(theirs | shared | {"eta": 1, "nthread": 1}, matrix, 1)
+    found = data.fit(Spec(), base_score=0, **shared).predict(data.X, raw=True) + data.margin
+    np.testing.assert_allclose(found, model.predict(matrix, output_margin=True), atol=1e-5)

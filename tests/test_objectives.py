@@ -130,6 +130,16 @@ def test_a_rare_segment_of_large_counts_is_reached(name, n_rare, rng):
     np.testing.assert_allclose(predicted, [y[~is_rare].mean(), y[is_rare].mean()], rtol=0.03)
 
 
+@pytest.mark.parametrize(
+    "objective", ["gamma", objectives.AFT("extreme", 0.05), objectives.AFT("logistic", 0.05)]
+)
+def test_a_segment_far_below_the_start_is_reached(objective):
+    is_low = np.arange(1000) < 200
+    model = rboost.Booster(objective=objective, n_estimators=200)
+    model.fit(is_low[:, None].astype(float), np.where(is_low, 1e-4, 1))
+    np.testing.assert_allclose(model.predict([[0], [1]]), [1, 1e-4], rtol=0.01)
+
+
 def test_exposure_gives_rates(rng):
     X, exposure = rng.integers(2, size=(2000, 1)), rng.uniform(0.1, 5, 2000)
     y = rng.poisson(exposure * (1 + 3 * X[:, 0]))

@@ -2,7 +2,7 @@
 
 use super::distribution::{Distribution, Surprise};
 use super::pointwise::margin_of;
-use super::{Derivatives, LOG_LINK_CAP, Objective, Start, Stepping};
+use super::{Derivatives, LEAST_CURVATURE, LOG_LINK_CAP, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::math::ln;
@@ -79,11 +79,13 @@ impl Objective for Aft {
         threads: &Threads,
     ) -> Result<()> {
         let per_score = 1.0 / self.model.scale;
+        let least_curvature = LEAST_CURVATURE * per_score.min(1.0);
         let tasks = self.log_bounds.chunks(TASK_ROWS).zip(scores.chunks(TASK_ROWS));
         threads.map(tasks.zip(out.chunks_mut(TASK_ROWS)), |((bounds, scores), out)| {
             for ((&bounds, &score), out) in bounds.iter().zip(scores).zip(out) {
                 let Surprise { slope, curvature, .. } = self.model.surprise(bounds, score);
-                *out = Derivatives { g: -slope * per_score, h: curvature * per_score * per_score };
+                let (g, h) = (-slope * per_score, curvature * per_score * per_score);
+                *out = Derivatives { g, h: h.max(least_curvature * g.abs()) };
             }
         })?;
         Ok(())

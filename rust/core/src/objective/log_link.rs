@@ -1,7 +1,7 @@
 //! Losses for counts and amounts, whose prediction is μ = e^score.
 
 use super::pointwise::{Pointwise, margin_of};
-use super::{Derivatives, Domain, Stepping};
+use super::{Derivatives, Domain, LEAST_CURVATURE, Stepping};
 use crate::data::Targets;
 use crate::kernels::math::{exp, ln, ln_1p, sigmoid_pair, softplus};
 use crate::model::Link;
@@ -33,12 +33,9 @@ pub struct Poisson {
 }
 
 impl Poisson {
-    /// A few large counts among small ones have so little curvature that `min_child_weight`
-    /// would never let them split off. So a hessian is at least a hundredth of the count, which
-    /// is the curvature that the row will have once it is fitted.
     pub fn new(hessian_shift: Option<f64>) -> Self {
         match hessian_shift {
-            None => Self { of_mean: 1.0, of_label: 0.01 },
+            None => Self { of_mean: 1.0, of_label: LEAST_CURVATURE },
             Some(shift) => Self { of_mean: exp(shift), of_label: 0.0 },
         }
     }
@@ -75,7 +72,7 @@ impl Pointwise for Gamma {
     #[inline(always)]
     fn derivatives(&self, label: f64, score: f64) -> Derivatives {
         let ratio = label * exp(-score);
-        Derivatives { g: 1.0 - ratio, h: ratio }
+        Derivatives { g: 1.0 - ratio, h: ratio.max(LEAST_CURVATURE) }
     }
 
     fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {

@@ -28,6 +28,9 @@ pub use query::{Gain, RankMetric};
 /// The longest step under a log link, where Newton's step grows as e^distance. A hundred rounds
 /// at the default rate can still move a prediction by a factor of a million.
 const LOG_LINK_CAP: f64 = 1.5;
+/// Where a loss turns straight, badly fitted rows have so little curvature that `min_child_weight`
+/// would never let them split off. So their hessian is at least about this share of their slope.
+const LEAST_CURVATURE: f64 = 0.01;
 
 /// A loss's first and second derivative by one raw score, for a row of weight 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]

@@ -18,7 +18,7 @@ from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
 from rboost._params import Parameters, checked, thread_count, whole
-from rboost._training import Conventions, Run
+from rboost._training import Run
 from rboost._tree import Tree, Trees
 
 
@@ -34,7 +34,6 @@ class Booster(Parameters):
     """
 
     _fitted: Fitted | None = None
-    _conventions = Conventions()
 
     @spell_checked
     def fit(
@@ -74,7 +73,7 @@ class Booster(Parameters):
         loop, params = Loop(callbacks), checked(self)
         train = as_dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
         previous = self._fitted if resume else None
-        run = Run(params, train, named_sets(eval_set, train), previous, self._conventions)
+        run = Run(params, train, named_sets(eval_set, train), previous)
         try:
             (final,) = loop.run(
                 run,

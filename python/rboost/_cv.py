@@ -147,7 +147,7 @@ def cv(
         if estimator is not None:
             train, held = estimator._weigh(train, held)
         sets = {"train": train, "valid": held} if return_train_score else {"valid": held}
-        run = Run(each, train, sets, None, template._conventions)
+        run = Run(each, train, sets, None)
         del train._features, train._given  # The bins are all that the rounds need.
         return run
 

@@ -47,10 +47,11 @@ def question(tree: Tree, node: int, schema: Schema, max_levels: int | None = Non
     threshold = float(tree.threshold[node])
     if threshold == -np.inf:
         return "is missing"
-    return f"< {_threshold_text(threshold, schema.kinds.get(int(tree.feature[node]), 'number'))}"
+    return f"< {threshold_text(threshold, schema.kinds.get(int(tree.feature[node]), 'number'))}"
 
 
-def _threshold_text(threshold: float, kind: str) -> str:
+def threshold_text(threshold: float, kind: str) -> str:
+    """Write a threshold as a number, a date or a time."""
     if kind == "number" or not abs(threshold) < 2**62:
         # Six digits, and more for large values, whose whole part may matter, as a timestamp's does.
         return (

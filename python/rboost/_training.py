@@ -1,9 +1,9 @@
 """One fit, a round at a time."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,26 +21,6 @@ from rboost._stopping import Stopping
 from rboost.objectives import Builtin
 
 
-@dataclass(frozen=True)
-class Conventions:
-    """Where a fit follows another library's habits rather than rboost's.
-
-    Attributes
-    ----------
-    keeps_all_rounds : bool
-        Whether the rounds after the best one stay in the model.
-    engine : mapping
-        Settings for the engine, over those that the parameters give.
-    """
-
-    keeps_all_rounds: bool = False
-    engine: Mapping[str, Any] = field(default_factory=dict)
-
-    def settings(self, params: Parameters, schema: Schema) -> str:
-        """Write the engine's JSON."""
-        return json.dumps({**json.loads(engine_params(params, schema)), **self.engine})
-
-
 class BareCallable(Objective):
     """A function given as the objective, whose derivatives are used at their own scale."""
 
@@ -54,7 +34,6 @@ class Run:
         train: Dataset,
         eval_sets: dict[str, Dataset],
         previous: Fitted | None,
-        conventions: Conventions,
     ) -> None:
         if not eval_sets and params.early_stopping_rounds is not None:
             raise ValueError("early_stopping_rounds needs an evaluation set: pass eval_set= to fit")
@@ -62,10 +41,9 @@ class Run:
             eval_sets = {"train": train}
         self.params = params
         self._train = train
-        self._conventions = conventions
         self._objective = read_objective(params.objective, train)
         self._engine_objective = self._bind_objective()
-        self.schema, bins = _bins(train, params, previous, conventions)
+        self.schema, bins = _bins(train, params, previous)
         self._trainer = self._start(bins, previous)
         self.n_rounds = self._trainer.model().n_rounds
 
@@ -107,7 +85,7 @@ class Run:
         """Return the finished fit, without the rounds after the best."""
         fitted = replace(self.snapshot(), best_iteration=best_iteration)
         self._warn_if_too_light(fitted.model)
-        if best_iteration is None or self._conventions.keeps_all_rounds:
+        if best_iteration is None:
             return fitted
         return replace(fitted, model=fitted.model.truncated(best_iteration + 1))
 
@@ -139,7 +117,7 @@ class Run:
             model, table = previous.model, self.schema.encode(train._features)
             scores = model.predict(table, model.n_rounds, train._margin, True, params.n_jobs)
             origin = (model, scores)
-        settings = self._conventions.settings(params, self.schema)
+        settings = engine_params(params, self.schema)
         return _core.Trainer(
             bins, train._targets, self._engine_objective, settings, origin, params.n_jobs
         )
@@ -205,12 +183,10 @@ def blaming(name: str) -> Iterator[None]:
         raise type(error)(f"in the evaluation set {name!r}: {error}") from None
 
 
-def _bins(
-    train: Dataset, params: Parameters, previous: Fitted | None, conventions: Conventions
-) -> tuple[Schema, _core.Bins]:
+def _bins(train: Dataset, params: Parameters, previous: Fitted | None) -> tuple[Schema, _core.Bins]:
     """Bin the training data, unless it has the same bins from its last fit."""
     categorical = list(params.categorical_features or ())
-    key = (params.tree_method, params.max_bin, categorical, conventions.engine)
+    key = (params.tree_method, params.max_bin, categorical)
     kept = train._binned
     if kept is not None and kept[0] == key and (previous is None or kept[1] == previous.schema):
         return kept[1], kept[2]
@@ -219,7 +195,7 @@ def _bins(
         schema, table = Schema.learn(train._features, categorical)
     else:
         schema, table = previous.schema, previous.schema.encode(train._features, training=True)
-    settings = conventions.settings(params, schema)
+    settings = engine_params(params, schema)
     bins = _core.Bins(table, schema.n_levels(), train._targets, settings, params.n_jobs)
     if previous is None:
         train._binned = (key, schema, bins)

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::packed::Packed;
 use super::quantile::threshold_between;
 use crate::kernels::search::ranks;
 
@@ -136,6 +137,8 @@ pub struct Feature {
     pub missing: Missing,
     /// A code for each row, or for each of `rows`.
     pub codes: Codes,
+    /// Where the codes are instead, once a large table's features have been laid out.
+    pub packed: Option<Packed>,
     /// For a sparse feature, the rising rows that have a code. The others have `common`.
     pub rows: Option<Vec<u32>>,
     /// A frequent code, which sparse layouts leave out.
@@ -178,7 +181,7 @@ impl Feature {
             });
             (winner as u32, codes.len().min(step * voters().filter(|&code| code != winner).count()))
         });
-        Self { index, scale, missing, codes, rows: None, common, n_uncommon }
+        Self { index, scale, missing, codes, packed: None, rows: None, common, n_uncommon }
     }
 
     /// A feature with `codes` at `rows` and `common` elsewhere, made dense if that is no larger.
@@ -193,7 +196,7 @@ impl Feature {
     ) -> Self {
         if rows.len() * 5 < n_rows {
             let (n_uncommon, rows) = (rows.len(), Some(rows.to_vec()));
-            return Self { index, scale, missing, codes, rows, common, n_uncommon };
+            return Self { index, scale, missing, codes, packed: None, rows, common, n_uncommon };
         }
         let mut spread = Codes::zeroed(n_rows, missing.n_codes(&scale));
         with_codes!(&mut spread, spread => with_codes!(&codes, codes => {

@@ -4,8 +4,9 @@
 
 use std::sync::Arc;
 
-use super::binned::{Feature, Scale};
+use super::binned::{Codes, Feature, Scale};
 use super::blocks;
+use super::packed::Packed;
 use crate::error::Result;
 use crate::kernels::histogram::{ByteRows, SlotRows};
 use crate::kernels::vectorized;
@@ -20,6 +21,8 @@ const SPARSE_ROW_COST: f64 = 16.0;
 /// With fewer entries per bin than this, a histogram for each node costs more than sorted lists.
 const MIN_ENTRIES_PER_BIN: usize = 8;
 const SORTED_GROUP_ENTRIES: usize = 16_384;
+/// Dense bins of this size are not also kept column by column.
+const LARGE_BYTES: usize = 64 << 20;
 const TASK_ROWS: usize = 16_384;
 const TILE_ROWS: usize = 512;
 
@@ -41,7 +44,7 @@ pub struct Bundle {
 
 pub enum Store {
     /// A byte for each row and bundle.
-    Dense(ByteRows),
+    Dense(Arc<ByteRows>),
     /// Each row's slots, without the features' common codes.
     Sparse(SlotRows),
     Sorted(Entries),
@@ -55,10 +58,10 @@ pub struct Entries {
     pub slots: Vec<u32>,
 }
 
-pub fn arrange(features: &[Arc<Feature>], n_rows: usize, threads: &Threads) -> Result<Vec<Group>> {
+pub fn arrange(features: Vec<Feature>, n_rows: usize, threads: &Threads) -> Result<Vec<Group>> {
     let (mut dense, mut sparse, mut sorted) = (Vec::new(), Vec::new(), Vec::new());
     let (mut sparse_saving, mut must_be_sparse) = (0.0, false);
-    for feature in features.iter().filter(|feature| feature.n_codes() > 1).cloned() {
+    for feature in features.into_iter().filter(|feature| feature.n_codes() > 1) {
         let n_codes = feature.n_codes();
         let is_wide = n_codes > 256;
         let dense_cost = if n_codes > 16 {
@@ -85,8 +88,13 @@ pub fn arrange(features: &[Arc<Feature>], n_rows: usize, threads: &Threads) -> R
 
     let bundles = bundle(dense, n_rows);
     let width = bundles.len().div_ceil(bundles.len().div_ceil(GROUP_COLUMNS).max(1)).max(1);
-    let mut groups = threads.try_map(bundles.chunks(width), |bundles| {
-        Group::new(bundles.to_vec(), |bundles| dense_store(bundles, n_rows, threads))
+    let is_large = bundles.len() * n_rows > LARGE_BYTES;
+    let mut bundles = bundles.into_iter().peekable();
+    let batches_of_bundles = std::iter::from_fn(|| {
+        bundles.peek().is_some().then(|| bundles.by_ref().take(width).collect())
+    });
+    let mut groups = threads.try_map(batches_of_bundles, |batch| {
+        Group::new(batch, |bundles| dense_store(bundles, n_rows, is_large, threads))
     })?;
     let sparse = batches(sparse, |slots, entries| slots >= GROUP_SLOTS && entries >= 8 * n_rows);
     groups.extend(
@@ -105,22 +113,26 @@ pub fn arrange(features: &[Arc<Feature>], n_rows: usize, threads: &Threads) -> R
 
 impl Group {
     fn new(
-        members: Vec<Vec<Arc<Feature>>>,
-        store: impl FnOnce(&[Bundle]) -> Result<Store>,
+        members: Vec<Vec<Feature>>,
+        store: impl FnOnce(&mut [Bundle]) -> Result<Store>,
     ) -> Result<Self> {
         let mut n_slots = 0;
-        let place = |features: Vec<Arc<Feature>>| {
+        let place = |features: Vec<Feature>| {
             let size = features.iter().map(|feature| feature.n_codes()).product();
             n_slots += size;
-            Bundle { features, offset: n_slots - size, n_slots: size }
+            Bundle {
+                features: features.into_iter().map(Arc::new).collect(),
+                offset: n_slots - size,
+                n_slots: size,
+            }
         };
-        let bundles: Vec<Bundle> = members.into_iter().map(place).collect();
-        Ok(Self { store: store(&bundles)?, bundles, n_slots })
+        let mut bundles: Vec<Bundle> = members.into_iter().map(place).collect();
+        Ok(Self { store: store(&mut bundles)?, bundles, n_slots })
     }
 }
 
 /// Packs features with few codes into shared bytes.
-fn bundle(mut features: Vec<Arc<Feature>>, n_rows: usize) -> Vec<Vec<Arc<Feature>>> {
+fn bundle(mut features: Vec<Feature>, n_rows: usize) -> Vec<Vec<Feature>> {
     // Each node has to unpack a bundle's slots, which only enough rows repay.
     let capacity = (n_rows / 128).clamp(16, 256);
     features.sort_by_key(|feature| std::cmp::Reverse(feature.n_codes()));
@@ -142,9 +154,9 @@ fn bundle(mut features: Vec<Arc<Feature>>, n_rows: usize) -> Vec<Vec<Arc<Feature
 
 /// Cuts `features` into batches of unbundled features, each closed once `is_full(slots, entries)`.
 fn batches(
-    features: Vec<Arc<Feature>>,
+    features: Vec<Feature>,
     is_full: impl Fn(usize, usize) -> bool,
-) -> Vec<Vec<Vec<Arc<Feature>>>> {
+) -> Vec<Vec<Vec<Feature>>> {
     let mut batches: Vec<Vec<_>> = Vec::new();
     let (mut slots, mut entries) = (0, 0);
     for feature in features {
@@ -162,7 +174,13 @@ fn batches(
     batches
 }
 
-fn dense_store(bundles: &[Bundle], n_rows: usize, threads: &Threads) -> Result<Store> {
+/// With `is_large`, a feature that has a byte to itself gives up its own copy of the codes.
+fn dense_store(
+    bundles: &mut [Bundle],
+    n_rows: usize,
+    is_large: bool,
+    threads: &Threads,
+) -> Result<Store> {
     let width = bundles.len();
     let mut bytes = vec![0u8; n_rows * width];
     threads.map(bytes.chunks_mut(TASK_ROWS * width).enumerate(), |(task, bytes)| {
@@ -178,7 +196,15 @@ fn dense_store(bundles: &[Bundle], n_rows: usize, threads: &Threads) -> Result<S
             }
         }
     })?;
-    Ok(Store::Dense(ByteRows::new(bytes, bundles.iter().map(|bundle| bundle.offset).collect())))
+    let rows = Arc::new(ByteRows::new(bytes, bundles.iter().map(|bundle| bundle.offset).collect()));
+    for (bundle, packed) in bundles.iter_mut().zip(Packed::columns(&rows)).filter(|_| is_large) {
+        if let [feature] = &mut bundle.features[..] {
+            let feature = Arc::get_mut(feature).expect("no split refers to the feature yet");
+            (feature.codes, feature.rows, feature.packed) =
+                (Codes::U8(Vec::new()), None, Some(packed));
+        }
+    }
+    Ok(Store::Dense(rows))
 }
 
 impl Bundle {

@@ -3,6 +3,7 @@
 pub(crate) mod binned;
 mod binning;
 pub(crate) mod layout;
+mod packed;
 pub(crate) mod quantile;
 mod ranking;
 mod summary;
@@ -10,7 +11,6 @@ mod table;
 mod targets;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 pub use table::{Compressed, Matrix, Table};
 pub use targets::{Queries, Targets};
@@ -31,7 +31,7 @@ pub struct TrainingData {
     /// The features whose bins are the same for every tree.
     pub(crate) groups: Vec<Group>,
     /// Finely binned features, whose bins `approx` merges anew for each tree.
-    pub(crate) fine: Vec<Arc<Feature>>,
+    pub(crate) fine: Vec<Feature>,
 }
 
 impl TrainingData {
@@ -64,13 +64,12 @@ impl TrainingData {
         };
         threads.run(|| {
             let features = binning::bin(table, n_levels, targets.weights(), max_bin, threads)?;
-            let (fine, fixed): (Vec<_>, Vec<_>) =
-                features.into_iter().map(Arc::new).partition(|feature| {
-                    params.tree_method == TreeMethod::Approx
-                        && matches!(feature.scale, Scale::Cuts(_))
-                        && feature.n_bins() > feature.bin_budget(params.max_bin)
-                });
-            let groups = layout::arrange(&fixed, n_rows, threads)?;
+            let (fine, fixed): (Vec<_>, Vec<_>) = features.into_iter().partition(|feature| {
+                params.tree_method == TreeMethod::Approx
+                    && matches!(feature.scale, Scale::Cuts(_))
+                    && feature.n_bins() > feature.bin_budget(params.max_bin)
+            });
+            let groups = layout::arrange(fixed, n_rows, threads)?;
             Ok(Self { n_rows, n_features, groups, fine })
         })
     }

@@ -11,7 +11,9 @@ pub fn rank(values: &[f64], absent: Option<f64>) -> (Scale, Missing, Codes) {
     sorted.sort_unstable_by_key(|&(key, _)| key);
 
     let runs = || sorted.chunk_by(|a, b| a.0 == b.0);
-    let scale = Scale::Values(runs().map(|run| from_sort_key(run[0].0)).collect());
+    let mut distinct = Vec::with_capacity(runs().count());
+    distinct.extend(runs().map(|run| from_sort_key(run[0].0)));
+    let scale = Scale::Values(distinct);
     let complete = sorted.len() == values.len() + usize::from(absent.is_some());
     let missing = if complete { Missing::None } else { Missing::Some };
     let mut codes = Codes::zeroed(values.len(), missing.n_codes(&scale));

@@ -21,7 +21,7 @@ pub struct Proposal {
 impl Proposer {
     pub fn propose(
         &self,
-        fine: &[Arc<Feature>],
+        fine: &[Feature],
         gradients: &[Sums],
         max_bin: usize,
         threads: &Threads,
@@ -33,12 +33,9 @@ impl Proposer {
             Some(proposal) => proposal,
             None => {
                 let total = hessians.iter().sum();
-                let features = threads
-                    .map(fine, |feature| Arc::new(coarsen(feature, &hessians, total, max_bin)))?;
-                Arc::new(Proposal {
-                    groups: arrange(&features, hessians.len(), threads)?,
-                    hessians,
-                })
+                let features =
+                    threads.map(fine, |feature| coarsen(feature, &hessians, total, max_bin))?;
+                Arc::new(Proposal { groups: arrange(features, hessians.len(), threads)?, hessians })
             }
         };
         *last() = Some(proposal.clone());
@@ -71,5 +68,5 @@ fn coarsen(fine: &Feature, hessians: &[i64], total: i64, max_bin: usize) -> Feat
         codes.iter_mut().zip(fine_codes).for_each(|(code, fine)| *code = Code::new(recode(fine.index())));
     }));
     let common = recode(fine.common as usize) as u32;
-    Feature { scale, codes, rows: fine.rows.clone(), common, ..*fine }
+    Feature { scale, codes, packed: None, rows: fine.rows.clone(), common, ..*fine }
 }

@@ -45,6 +45,12 @@ enum Kept<'a> {
     Entries(Cow<'a, Entries>),
 }
 
+impl Kept<'_> {
+    fn is_sorted(&self) -> bool {
+        matches!(self, Self::Entries(_))
+    }
+}
+
 /// A new leaf, with its best split if one was wanted and it has one.
 pub struct Found<'a> {
     pub holding: Holding<'a>,
@@ -137,11 +143,16 @@ impl<'a> Finder<'a> {
     /// Splits a leaf, and searches each child that has a request.
     pub fn divide(
         &self,
-        parent: Holding<'a>,
+        mut parent: Holding<'a>,
         split: &Split,
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
-        let rows = rows::divide(&parent.rows, split, self.threads)?;
+        // Only sorted groups need the parent's rows again.
+        let rows = match parent.kept.iter().any(Kept::is_sorted) {
+            true => Cow::Borrowed(&parent.rows[..]),
+            false => Cow::Owned(std::mem::take(&mut parent.rows)),
+        };
+        let rows = rows::divide(rows, split, self.threads)?;
         self.search(parent, rows, requests)
     }
 
@@ -183,8 +194,7 @@ impl<'a> Finder<'a> {
         children: &[Holding<'a>; 2],
         requests: &[Option<Request>; 2],
     ) -> Result<Vec<Outcome<'a>>> {
-        let is_sorted = |kept: &Kept| matches!(kept, Kept::Entries(_));
-        let any_sorted = kept.iter().any(is_sorted);
+        let any_sorted = kept.iter().any(Kept::is_sorted);
         let all_left = children[1].rows.is_empty();
         let gather = |side: usize| match any_sorted && requests[side].is_some() && !all_left {
             true => {
@@ -198,7 +208,7 @@ impl<'a> Finder<'a> {
         let family = Family { children, requests, renumbering, gradients: [0, 1].map(gather) };
 
         let n_rows = children[0].rows.len() + children[1].rows.len();
-        let cost = |(builder, kept): (&Builder, &Kept)| match is_sorted(kept) {
+        let cost = |(builder, kept): (&Builder, &Kept)| match kept.is_sorted() {
             true => 4 * builder.cost(n_rows),
             false => builder.cost(n_rows) / 3 + 4 * builder.group.n_slots,
         };

@@ -1,5 +1,7 @@
 //! Which rows are in which node.
 
+use std::borrow::Cow;
+
 use super::split::{Rule, Split};
 use crate::data::binned::{Code, Codes, Feature, with_codes};
 use crate::error::Result;
@@ -38,12 +40,16 @@ impl Leaves {
 }
 
 /// The rising `rows` that go left, and those that go right.
-pub fn divide(rows: &[u32], split: &Split, threads: &Threads) -> Result<[Vec<u32>; 2]> {
-    let router = Router::new(split);
+pub fn divide(rows: Cow<[u32]>, split: &Split, threads: &Threads) -> Result<[Vec<u32>; 2]> {
+    let router = Router::new(split, rows.len());
     if rows.len() < 2 * TASK_ROWS {
-        return Ok(router.partition(rows));
+        return Ok(router.partition(&rows));
     }
-    let parts = threads.map(rows.chunks(TASK_ROWS), |rows| router.partition(rows))?;
+    let parts = threads.map(rows.chunks(TASK_ROWS), |rows| {
+        // The copies leave out the spare room.
+        router.partition(rows).map(|side| side.to_vec())
+    })?;
+    drop(rows);
     let mut sides = [Vec::new(), Vec::new()];
     threads.map(sides.iter_mut().enumerate(), |(side, rows)| {
         *rows = parts.iter().map(|part| &part[side][..]).collect::<Vec<_>>().concat();
@@ -55,6 +61,8 @@ pub fn divide(rows: &[u32], split: &Split, threads: &Threads) -> Result<[Vec<u32
 struct Router<'a> {
     feature: &'a Feature,
     test: Test,
+    /// A packed feature's codes, and their stride.
+    packed: Option<(&'a [u8], usize)>,
 }
 
 enum Test {
@@ -67,7 +75,7 @@ enum Test {
 }
 
 impl<'a> Router<'a> {
-    fn new(split: &'a Split) -> Self {
+    fn new(split: &'a Split, n_rows: usize) -> Self {
         let feature = &*split.feature;
         let missing_left = split.missing_left == Some(true);
         let test = match &split.rule {
@@ -82,12 +90,15 @@ impl<'a> Router<'a> {
                 Test::Table(table)
             }
         };
-        Self { feature, test }
+        Self { feature, test, packed: feature.packed.as_ref().map(|packed| packed.codes(n_rows)) }
     }
 
     fn partition(&self, rows: &[u32]) -> [Vec<u32>; 2] {
+        if let Some((codes, stride)) = self.packed {
+            return self.partition_dense(rows, codes, stride);
+        }
         with_codes!(&self.feature.codes, codes => match &self.feature.rows {
-            None => self.partition_dense(rows, codes),
+            None => self.partition_dense(rows, codes, 1),
             Some(stored) => self.partition_sparse(rows, stored, codes),
         })
     }
@@ -110,13 +121,16 @@ impl<'a> Router<'a> {
         }
     }
 
-    fn partition_dense<C: Code>(&self, rows: &[u32], codes: &[C]) -> [Vec<u32>; 2] {
+    fn partition_dense<C: Code>(&self, rows: &[u32], codes: &[C], stride: usize) -> [Vec<u32>; 2] {
         let mut picked = [C::default(); TILE];
         partition(
             rows,
             #[inline(always)]
             |tile, flags| {
-                Picks::new(codes, tile).copy_to(&mut picked);
+                match stride {
+                    1 => Picks::new(codes, tile).copy_to(&mut picked), // Saves a multiplication.
+                    _ => Picks::strided(codes, stride, tile).copy_to(&mut picked),
+                }
                 self.flag(&picked, flags);
             },
         )

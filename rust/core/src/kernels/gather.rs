@@ -4,20 +4,29 @@
 #[derive(Clone, Copy)]
 pub struct Picks<'a, T> {
     table: &'a [T],
+    stride: usize,
     positions: &'a [u32],
 }
 
 impl<'a, T: Copy> Picks<'a, T> {
     #[inline(always)]
     pub fn new(table: &'a [T], positions: &'a [u32]) -> Self {
-        assert!(all_below(positions, table.len()));
-        Self { table, positions }
+        Self::strided(table, 1, positions)
+    }
+
+    /// From a table whose entries lie `stride` apart.
+    #[inline(always)]
+    pub fn strided(table: &'a [T], stride: usize, positions: &'a [u32]) -> Self {
+        assert!(all_below(positions, table.len().div_ceil(stride)));
+        Self { table, stride, positions }
     }
 
     #[inline(always)]
     pub fn iter(self) -> impl ExactSizeIterator<Item = T> {
-        // SAFETY: `new` checked every position against the table.
-        self.positions.iter().map(move |&at| unsafe { *self.table.get_unchecked(at as usize) })
+        // SAFETY: `strided` checked every position against the table.
+        self.positions
+            .iter()
+            .map(move |&at| unsafe { *self.table.get_unchecked(at as usize * self.stride) })
     }
 
     /// Fills the front of `out`.

@@ -23,6 +23,14 @@ impl ByteRows {
         Self { bytes, offsets }
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn width(&self) -> usize {
+        self.offsets.len()
+    }
+
     /// Adds the gradients of `rows` to the slots of the given columns.
     pub fn accumulate(
         &self,
@@ -39,7 +47,7 @@ impl ByteRows {
             };
             columns.iter().map(target).collect()
         };
-        let width = self.offsets.len();
+        let width = self.width();
         assert_eq!(self.bytes.len(), gradients.len() * width);
         // Hardware fetches ahead by itself where no row is skipped.
         let is_scattered =

@@ -18,6 +18,7 @@ from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
 from rboost._params import Parameters, checked, thread_count, whole
+from rboost._schema import Schema
 from rboost._training import Run
 from rboost._tree import Tree, Trees
 
@@ -108,6 +109,12 @@ class Booster(Parameters):
         ndarray of shape (n,), or (n, k) for k outputs
         """
         fitted = self._require_fit()
+        # One row of plain numbers needs no encoding, which would take longer than its trees.
+        is_plain = type(fitted.schema) is Schema and not fitted.schema.kinds
+        if is_plain and type(X) is np.ndarray and n_rounds is None and base_margin is None:
+            row = fitted.model.predict_row(X, bool(raw))
+            if row is not None:
+                return row
         table, margin = _inputs(fitted, X, base_margin)
         n_rounds = fitted.model.n_rounds if n_rounds is None else whole("n_rounds", n_rounds)
         return as_rows(

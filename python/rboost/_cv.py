@@ -23,7 +23,7 @@ from rboost._training import Run, read_objective
 from rboost.objectives import Builtin, Softmax
 
 if TYPE_CHECKING:
-    from rboost.sklearn import _Estimator
+    from rboost._estimator import Estimator
 
 # Past this many cells, one fold's round keeps the threads busy, and is long enough to need Ctrl-C.
 _SIDE_BY_SIDE_CELLS = 20_000_000
@@ -78,7 +78,7 @@ class CVResult:
 
 @spell_checked
 def cv(
-    model: "Booster | _Estimator | Mapping[str, Any]",
+    model: "Booster | Estimator | Mapping[str, Any]",
     X: Any,
     y: Any = None,
     sample_weight: Any = None,

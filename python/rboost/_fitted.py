@@ -41,7 +41,7 @@ class Fitted:
         ]
         return ", ".join(facts + scores[-1:])
 
-    def metadata(self, params: Parameters) -> str:
+    def metadata(self, params: Parameters, **more: Any) -> str:
         """Write what a model file keeps beside the trees."""
         history = {
             data: {
@@ -55,6 +55,7 @@ class Fitted:
             "parameters": {name: _store(name, getattr(params, name)) for name in NAMES},
             "history": history,
             "best_iteration": self.best_iteration,
+            **more,
         }
         return json.dumps(stored, default=_plain, allow_nan=False)
 

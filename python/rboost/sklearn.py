@@ -1,214 +1,33 @@
 """Estimators for scikit-learn, each a thin layer over a `Booster`."""
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rboost._arrays import Array, Floats
 from rboost._booster import Booster
-from rboost._classes import Classes
 from rboost._custom import Objective
 from rboost._dataset import Dataset, as_dataset
-from rboost._evaluation import is_same_data, named_entries
-from rboost._features import Features
-from rboost._fitted import History
-from rboost._keywords import spell_checked, takes_parameters
-from rboost._messages import require
+from rboost._estimator import ClassifierMixin, Estimator, RegressorMixin
+from rboost._keywords import takes_parameters
 from rboost._metrics import gauges
-from rboost._params import NAMES, Parameters, checked, thread_count
-from rboost._splitting import Parts, hold_out
-from rboost._training import blaming
+from rboost._params import thread_count
 from rboost.objectives import Builtin
 
-if TYPE_CHECKING:
-    # scikit-learn has no types, and mypy would not see the fields of a class with untyped bases.
-    class BaseEstimator:
-        def __sklearn_tags__(self) -> Any: ...
-
-    class ClassifierMixin: ...
-
-    class RegressorMixin: ...
-
-else:
-    require("sklearn", "sklearn")
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-
+# isort: split
+# These come second, since the import above says how to install scikit-learn.
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+
+from rboost._classes import Classes
 
 __all__ = ["RBoostClassifier", "RBoostRanker", "RBoostRegressor"]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Estimator(Parameters, BaseEstimator):
-    validation_fraction: float | None = None
-
-    @spell_checked
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        eval_set: Sequence[Any] | Mapping[str, Any] | None = None,
-        base_margin: Any = None,
-        qid: Any = None,
-        extra: Mapping[str, Any] | None = None,
-        callbacks: Iterable[Any] | None = None,
-        resume: bool = False,
-    ) -> Self:
-        """Train the model. The arguments are those of `Booster.fit`."""
-        draft = copy.copy(self)  # So that a fit that fails leaves this one as it was.
-        previous = self.booster_._fitted if resume and self.__sklearn_is_fitted__() else None
-        columns = {"base_margin": base_margin, "qid": qid, "extra": extra}
-        booster, data = draft._read(X, y, sample_weight, resume=previous is not None, **columns)
-        train, sets = draft._sets(booster, data, named_entries(eval_set), (X, y))
-        booster._fitted = previous
-        try:
-            booster.fit(train, eval_set=sets, callbacks=callbacks, resume=resume)
-        finally:
-            if booster._fitted is not previous:  # An interrupted fit keeps its rounds too.
-                vars(self).update(vars(draft), booster_=booster)
-        return self
-
-    def predict(self, X: Any, *, base_margin: Any = None) -> Array:
-        """Predict, as `Booster.predict` does."""
-        return self._booster_for(X).predict(X, base_margin=base_margin)
-
-    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
-        """Iterate over the predictions after each round."""
-        return self._booster_for(X).staged_predict(X, base_margin=base_margin)
-
-    def apply(self, X: Any) -> NDArray[np.int32]:
-        """Find each row's leaf in each tree, as `Booster.apply` does."""
-        return self._booster_for(X).apply(X)
-
-    def shap_values(self, X: Any) -> Floats:
-        """Share each row's raw score among its features, as `Booster.shap_values` does."""
-        return self._booster_for(X).shap_values(X)
-
-    def shap_interactions(self, X: Any) -> Floats:
-        """Share each row's raw score among pairs, as `Booster.shap_interactions` does."""
-        return self._booster_for(X).shap_interactions(X)
-
-    @property
-    def feature_importances_(self) -> Floats:
-        """Each feature's share of the total gain."""
-        return self._require_fit().feature_importances_
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features."""
-        return self._require_fit().n_features_in_
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The column names. Only a model that was fitted on a frame has this attribute."""
-        if (names := self._require_fit().feature_names_in_) is None:
-            raise AttributeError("feature_names_in_ needs a model that was fitted on a data frame")
-        return names
-
-    @property
-    def n_rounds_(self) -> int:
-        """The number of rounds that the model keeps."""
-        return self._require_fit().n_rounds_
-
-    @property
-    def best_iteration_(self) -> int | None:
-        """The best round, counted from 0, or None without early stopping."""
-        return self._require_fit().best_iteration_
-
-    @property
-    def history_(self) -> History:
-        """Each metric's value on each evaluation set after each round run."""
-        return self._require_fit().history_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "booster_" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
-        return tags
-
-    if TYPE_CHECKING:
-
-        @property
-        def booster_(self) -> Booster:
-            """The fitted model."""
-
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, *, resume: bool = False, **columns: Any
-    ) -> tuple[Booster, Dataset]:
-        """Return the unfitted `Booster` and its data. This may set fitted attributes."""
-        booster = Booster(**{name: getattr(self, name) for name in NAMES})
-        return booster, as_dataset(X, y, sample_weight, **columns)
-
-    def _read_evaluation(self, entry: Any) -> Dataset:
-        return entry if isinstance(entry, Dataset) else Dataset(*entry)
-
-    def _strata(self, data: Dataset) -> Array | None:
-        return None
-
-    def _weigh(self, train: Dataset, *others: Dataset) -> list[Dataset]:
-        """Apply the weights that the training data implies, to it and to the other sets."""
-        return [train, *others]
-
-    def _sets(
-        self, booster: Booster, data: Dataset, entries: dict[str, Any], given: tuple[Any, Any]
-    ) -> tuple[Dataset, dict[str, Dataset]]:
-        """Return the rows to train on, and the evaluation sets."""
-        others = {}
-        for name, entry in entries.items():
-            if not is_same_data(entry, *given):
-                with blaming(name):
-                    others[name] = self._read_evaluation(entry)
-        if self.validation_fraction is not None:
-            if "validation" in entries:
-                raise ValueError("validation_fraction takes the name 'validation' in eval_set")
-            seed = checked(booster).random_state
-            split = hold_out(self.validation_fraction, data, self._strata(data), seed)
-            data, others["validation"] = map(Parts(data).take, split)
-        elif not entries and self.early_stopping_rounds is not None:
-            raise ValueError(
-                "early_stopping_rounds needs an evaluation set: set validation_fraction, "
-                "or pass eval_set= to fit"
-            )
-        train, *weighed = self._weigh(data, *others.values())
-        return train, dict.fromkeys(entries, train) | dict(zip(others, weighed, strict=True))
-
-    def _holding(self, booster: Booster) -> Self:
-        twin = copy.copy(self)
-        vars(twin)["booster_"] = booster
-        return twin
-
-    def _require_fit(self) -> Booster:
-        check_is_fitted(self)
-        return self.booster_
-
-    def _booster_for(self, X: Any) -> Booster:
-        """Return the model, with today's `n_jobs`. Refuse a wrong width in scikit-learn's words."""
-        booster = self._require_fit()
-        if not hasattr(type(X), "columns") and not isinstance(X, Dataset):
-            found, expected = Features(X).n_columns, booster.n_features_in_
-            if found != expected:
-                raise ValueError(
-                    f"X has {found} features, but {type(self).__name__} is expecting {expected} "
-                    "features as input"
-                )
-        if booster.n_jobs != self.n_jobs:
-            booster = copy.copy(booster)
-            booster.n_jobs = self.n_jobs
-        return booster
-
-
 @takes_parameters
 @dataclass(kw_only=True, eq=False, repr=False)
-class RBoostRegressor(RegressorMixin, _Estimator):
+class RBoostRegressor(RegressorMixin, Estimator):
     """Gradient-boosted trees for one label column or several.
 
     Parameters
@@ -221,6 +40,8 @@ class RBoostRegressor(RegressorMixin, _Estimator):
     booster_ : Booster
         The fitted model.
     """
+
+    _kind = "RBoostRegressor"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -237,7 +58,7 @@ def _has_probabilities(classifier: "RBoostClassifier") -> bool:
 
 @takes_parameters
 @dataclass(kw_only=True, eq=False, repr=False)
-class RBoostClassifier(ClassifierMixin, _Estimator):
+class RBoostClassifier(ClassifierMixin, Estimator):
     """Gradient-boosted trees for classes of any type, or for a 0/1 column for each of many labels.
 
     Parameters
@@ -262,6 +83,7 @@ class RBoostClassifier(ClassifierMixin, _Estimator):
 
     objective: str | Builtin | Objective | Callable[..., Any] | None = None  # type: ignore[assignment]
     class_weight: Mapping[Any, float] | Sequence[Mapping[int, float]] | str | None = None
+    _kind = "RBoostClassifier"
 
     @property
     def classes_(self) -> Array:
@@ -338,7 +160,7 @@ class RBoostClassifier(ClassifierMixin, _Estimator):
 
 @takes_parameters
 @dataclass(kw_only=True, eq=False, repr=False)
-class RBoostRanker(_Estimator):
+class RBoostRanker(Estimator):
     """Gradient-boosted trees that order the rows of each query. `fit` and `score` need `qid`.
 
     Parameters
@@ -353,6 +175,7 @@ class RBoostRanker(_Estimator):
     """
 
     objective: str | Builtin | Objective | Callable[..., Any] = "lambdarank"
+    _kind = "RBoostRanker"
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, qid: Any = None) -> float:
         """Return the mean NDCG of the queries."""

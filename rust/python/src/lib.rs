@@ -11,10 +11,6 @@ mod training;
 
 use pyo3::prelude::*;
 
-/// It keeps freed memory, which the trees reuse, and asks for huge pages, which speed up gathers.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[pymodule]
 mod _core {
     #[pymodule_export]

@@ -16,6 +16,7 @@ pub use table::{Compressed, Matrix, Table};
 pub use targets::{Queries, Targets};
 
 use crate::error::{Result, ensure};
+use crate::kernels::allocator::Release;
 use crate::params::{MAX_BIN, Params, TreeMethod};
 use crate::threads::Threads;
 use binned::{Feature, Scale};
@@ -32,6 +33,7 @@ pub struct TrainingData {
     pub(crate) groups: Vec<Group>,
     /// Finely binned features, whose bins `approx` merges anew for each tree.
     pub(crate) fine: Vec<Feature>,
+    _release: Release,
 }
 
 impl TrainingData {
@@ -70,7 +72,8 @@ impl TrainingData {
                     && feature.n_bins() > feature.bin_budget(params.max_bin)
             });
             let groups = layout::arrange(fixed, n_rows, threads)?;
-            Ok(Self { n_rows, n_features, groups, fine })
+            drop(Release(table.n_cells()));
+            Ok(Self { n_rows, n_features, groups, fine, _release: Release(table.n_cells()) })
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The hot loops, and the only `unsafe` code. Each is written once, for every instruction set.
 #![allow(unsafe_code)]
 
+pub mod allocator;
 pub mod gather;
 pub mod histogram;
 pub mod keys;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crate::data::{Targets, TrainingData};
 use crate::error::{Result, ensure};
 use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, grow};
+use crate::kernels::allocator::Release;
 use crate::model::{Model, Tree, check_margin, check_outputs};
 use crate::objective::{Derivatives, Objective, Stepping};
 use crate::params::{Conventions, Params};
@@ -40,6 +41,7 @@ pub struct Trainer {
     /// Whether `derivatives` already belongs to `scores`.
     has_derivatives: bool,
     proposer: Proposer,
+    _release: Release,
 }
 
 impl Problem {
@@ -136,7 +138,9 @@ impl Trainer {
             "cannot resume: the model's features, outputs or link differ from those of this data and objective"
         );
         let derivatives = bytemuck::zeroed_vec(scores.len());
+        let _release = Release(scores.len() * size_of::<Derivatives>());
         Ok(Self {
+            _release,
             problem,
             model,
             scores,

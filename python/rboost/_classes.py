@@ -178,5 +178,5 @@ def _class_weights(class_weight: Any, classes: Array, positions: Array, train: D
         raise ValueError(f"class_weight must be 'balanced', a dict or None, got {class_weight!r}")
     totals = np.bincount(positions, train._weights, minlength=len(classes))
     mean = totals.sum() / np.count_nonzero(totals)
-    weights = np.divide(mean, totals, out=np.ones(len(classes)), where=totals > 0)
-    return weights
+    balanced: Floats = np.divide(mean, totals, out=np.ones(len(classes)), where=totals > 0)
+    return balanced

@@ -48,7 +48,7 @@ def split_values(model: Any, feature: str | int, *, bins: int = 30, ax: Axes | N
     position = schema.position(feature, "feature")
     name, kind = shortened(feature_names(schema)[position]), schema.kinds.get(position, "number")
     splits = [(t, node) for t in booster.trees_ for node in np.flatnonzero(t.feature == position)]
-    levels = Counter(level for t, node in splits for level in t.categories.get(node, ()))
+    levels = Counter(level for t, node in splits for level in t.categories.get(int(node), ()))
     if levels:
         labels, counts = zip(*levels.most_common(_MOST_LEVELS), strict=True)
         ax = _bars(ax, labels, counts)
@@ -129,4 +129,5 @@ def _swarm(values: Floats) -> Floats:
     cells = (100 * (values - values.min()) / (np.ptp(values) or 1)).astype(np.intp)
     crowding = np.bincount(cells)[cells] - 1
     spread = 0.4 * np.sqrt(crowding / max(crowding.max(), 1))
-    return np.random.default_rng(0).uniform(-spread, spread)
+    offsets: Floats = np.random.default_rng(0).uniform(-spread, spread)
+    return offsets

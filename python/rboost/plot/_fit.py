@@ -109,7 +109,7 @@ def staged_predictions(
     final = booster.predict(X)
     x, name = column_of(X, schema, position).values, feature_names(schema)[position]
     rows = np.flatnonzero(np.isfinite(x))
-    places = x[rows].astype(np.float64)
+    places = x[rows]
     if schema.n_features > 1 and len(np.unique(places)) > 50:
         places = np.searchsorted(np.quantile(places, np.linspace(0, 1, 50)), places)
     groups = np.unique(places, return_inverse=True)[1]

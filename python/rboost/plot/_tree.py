@@ -39,11 +39,11 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 4, ax: Axes | No
     n_columns = 1 + max(depth for _, _, depth in nodes)
     ax = axes(ax, _COLUMN_INCHES * n_columns, 0.6 + _ROW_INCHES * len(ends))
     # Given axes may be smaller than the tree needs.
-    width, height = ax.bbox.size / ax.figure.dpi
+    width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
     size = 9 * min(
-        1, 1.3 * width / (_COLUMN_INCHES * n_columns), 1.3 * height / (_ROW_INCHES * len(ends))
+        1, 1.55 * width / (_COLUMN_INCHES * n_columns), 1.3 * height / (_ROW_INCHES * len(ends))
     )
-    style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "parse_math": False}
+    style: dict[str, Any] = {"ha": "center", "fontsize": size, "parse_math": False}
     for node, parent, depth in nodes:
         if node in parents:
             text, colour = _question(drawn, node, fitted.schema), "white"
@@ -53,7 +53,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 4, ax: Axes | No
             text = f"{drawn.value[node]:+.4g}\ncover {drawn.cover[node]:.4g}"
             colour = "#fbdcd2" if drawn.value[node] > 0 else "#d5e4f7"
         box = {"boxstyle": "round,pad=0.35", "facecolor": colour, "edgecolor": "0.4"}
-        ax.text(depth, rows[node], text, bbox=box, **style)
+        ax.text(depth, rows[node], text, va="center", bbox=box, **style)
         if parent >= 0:
             is_left = drawn.left[parent] == node
             corner = depth - 0.62 if node in ends else depth - 1
@@ -62,7 +62,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 4, ax: Axes | No
             answer = "yes" if is_left else "no"
             answer += ", NaN" if is_left == drawn.missing_left[parent] else ""
             place = depth - (0.42 if node in ends else 0.7)
-            ax.text(place, rows[node], answer, **style | {"va": "bottom", "color": "0.3"})
+            ax.text(place, rows[node], answer, va="bottom", color="0.3", **style)
     ax.set(xlim=(-0.5, n_columns - 0.65), ylim=(len(ends) - 0.5, -0.5))
     has_outputs = len(fitted.model.base_score) > 1
     ax.set_title(f"tree {index}" + (f", output {drawn.output}" if has_outputs else ""))

@@ -136,6 +136,13 @@ def test_trains_on_with_the_objective_of_the_file(params, kind, imported):
     assert losses[-1] < losses[1]
 
 
+def test_a_model_that_trained_on_goes_back(imported, tmp_path):
+    model = imported(train({"tree_method": "exact"}, xgboost.DMatrix(X, SIGNAL)))
+    model.n_estimators = 20
+    model.fit(X, SIGNAL, resume=True).to_xgboost(path := tmp_path / "again.json")
+    assert_close32(xgboost.Booster(model_file=path).inplace_predict(X), model.predict(X))
+
+
 def test_keeps_the_rounds_up_to_the_best(imported):
     held = xgboost.DMatrix(*numeric(seed=1))
     options = {"evals": [(held, "held")], "early_stopping_rounds": 3, "verbose_eval": False}

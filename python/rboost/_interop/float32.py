@@ -63,9 +63,11 @@ def _are_too_fine(thresholds: Floats) -> bool:
     rounded = narrowed(thresholds)
     if np.isinf(rounded).any() or thresholds[0] < np.finfo(np.float32).min:
         return True
+    is_inexact = widened(rounded) != thresholds  # One that came from XGBoost goes back exactly.
+    thresholds, rounded = thresholds[is_inexact], rounded[is_inexact]
     # Midpoints of float32 values are mostly on this grid, and then rounding moves no value across.
     spacing = np.abs(np.spacing(rounded)).astype(np.float64)
-    if np.mean(thresholds % (spacing / 8) == 0) > 0.5:
+    if 2 * np.count_nonzero(thresholds % (spacing / 8) == 0) >= len(thresholds):
         return False
     are_apart = np.diff(thresholds) > _ROUNDING * np.abs(thresholds[1:])
     parts_integers = (spacing > 1) & (thresholds % 1 == 0.5)

@@ -49,6 +49,7 @@ def labels_for(kind, signal):
         "positive": np.exp(signal / 2),
         "binary": (signal > 0).astype(float),
         "classes": np.digitize(signal, [-1, 0, 1]),
+        "grades": 1 + np.digitize(signal, [-1, 0, 1]),
         "columns": np.column_stack([signal, signal**2]),
         "tags": np.column_stack([signal > 0, np.abs(signal) > 1]).astype(float),
     }[kind]

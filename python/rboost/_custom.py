@@ -116,7 +116,7 @@ class BoundObjective:
         """Compute gradients and hessians, or with an `output`, at least its gradients."""
         if self._gradient is None:
             if output is None:
-                return self.differences.derivatives(scores)
+                return self.differences.derivatives(scores, to_shape_trees=True)
             return self.differences.slopes(scores, output), np.zeros((1, 1))
         raw, name = as_rows(scores), self._gradient.name
         returned = self._gradient(raw)

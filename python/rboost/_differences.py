@@ -14,6 +14,10 @@ _STEP = 2.0**-13
 _COARSE = 2.0**-7
 _SHRINK = 2.0**-7
 _MAX_SHRINKS = 12
+# A loss is V-shaped if this share of its rows lie on straight sides of about equal slope. Its wide
+# differences then reach this many median residuals to each side.
+_STRAIGHT_SHARE = 0.8
+_WIDE = 2.0
 # Only these bits of a difference are sure. Without the rest, equal derivatives come out equal.
 _GRADIENT_BITS = 28
 _HESSIAN_BITS = 16
@@ -31,10 +35,22 @@ class Differences:
         counted = np.arange(len(data)) if data._weights is None else np.flatnonzero(data._weights)
         self._probe = counted[:: max(1, len(counted) // 2048)]
 
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Return every output's gradients and hessians."""
+    def derivatives(self, scores: Floats, *, to_shape_trees: bool = False) -> tuple[Floats, Floats]:
+        """Return every output's gradients and hessians.
+
+        The slope of a V-shaped loss says only which side a row is on. Trees are better shaped by a
+        difference across the typical residual, which also says how far. That comes with no
+        curvature, so the leaves are searched on the true `slopes`.
+        """
         centre = self._loss(scores).copy()
         pairs = [self._fine(scores, output, centre) for output in range(len(scores))]
+        for output, (gradient, hessian) in enumerate(pairs):
+            if to_shape_trees and self._is_v_shaped(output, gradient, hessian):
+                width = _WIDE * self._first_step(scores, output) / _STEP
+                with np.errstate(all="ignore"):
+                    wide = self._sides(scores, output, width)[0]
+                if np.isfinite(wide).all():
+                    pairs[output] = wide, np.zeros_like(hessian)
         gradients, hessians = zip(*pairs, strict=True)
         return (
             (gradients[0][None], hessians[0][None])
@@ -112,6 +128,17 @@ class Differences:
 
         above, below = loss_at(raw + steps).copy(), loss_at(raw - steps)
         return _rounded((above - below) / (2 * steps), _GRADIENT_BITS), above + below, steps
+
+    def _is_v_shaped(self, output: int, gradient: Floats, hessian: Floats) -> bool:
+        slopes = gradient[self._probe][hessian[self._probe] == 0]
+        rising, falling = slopes[slopes > 0], -slopes[slopes < 0]
+        return bool(
+            self._links[output] == "identity"
+            and len(rising) + len(falling) > _STRAIGHT_SHARE * len(self._probe)
+            and len(rising) > 0
+            and len(falling) > 0
+            and 0.8 < rising.mean() / falling.mean() < 1.25
+        )
 
     def _is_coarse(
         self, step: float, size: Floats, gradient: Floats, hessian: Floats, centre: Floats

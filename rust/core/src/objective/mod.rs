@@ -46,7 +46,8 @@ pub trait Objective: Send + Sync {
 
     fn link(&self) -> Link;
 
-    /// The trainer applies the weights.
+    /// The trainer applies the weights. Where the hessians are 0, the gradients only shape trees,
+    /// and need not be the true [`Self::slopes`].
     fn derivatives(
         &self,
         targets: &Targets,

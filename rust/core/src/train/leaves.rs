@@ -10,6 +10,8 @@ use crate::params::Params;
 use crate::threads::Threads;
 
 const MAX_TRIALS: usize = 40;
+/// Gradients that cancel to this share of their sizes are at their root.
+const BALANCED: f64 = 1e-7;
 
 /// When the Newton steps of a custom objective are not trusted.
 #[derive(Clone, Copy)]
@@ -79,7 +81,9 @@ impl LeafFitter<'_> {
             let slopes = rows
                 .iter()
                 .map(|&row| self.targets.weight(row as usize) * derivatives[row as usize].g);
-            slopes.fold((0.0, 0.0), |(total, size), slope| (total + slope, size + slope.abs()))
+            let (total, size) = slopes
+                .fold((0.0f64, 0.0), |(total, size), slope| (total + slope, size + slope.abs()));
+            (if total.abs() < BALANCED * size { 0.0 } else { total }, size)
         })
     }
 
@@ -106,6 +110,28 @@ impl LeafFitter<'_> {
         Ok(leaves.iter().zip(slopes).filter(went_past).map(|(&(node, _), _)| node).collect())
     }
 
+    /// Moves every leaf to the root of its slope, which may be about `guess` away.
+    pub fn search_all(
+        &self,
+        tree: &mut Grown,
+        output: usize,
+        guess: f64,
+        scratch: &mut [Derivatives],
+    ) -> Result<()> {
+        self.objective.slopes(self.targets, self.scores, output, scratch, self.threads)?;
+        let leaves: Vec<_> = tree.sampled.iter().collect();
+        for (&(node, _), (slope, _)) in
+            leaves.iter().zip(self.leaf_slopes(&leaves, self.of_output(scratch, output))?)
+        {
+            tree.slopes[node] = slope;
+            tree.nodes[node].value *= f64::from(slope != 0.0);
+        }
+        let guesses: Vec<_> = leaves.iter().map(|&(node, _)| (node, guess)).collect();
+        let steps = self.search(tree, output, &guesses, scratch)?;
+        self.set_steps(&mut tree.nodes, steps);
+        Ok(())
+    }
+
     /// Brings these rising leaves back to the roots of their slopes, where those are nearer.
     pub fn shorten(
         &self,
@@ -126,7 +152,7 @@ impl LeafFitter<'_> {
 
     /// The steps to the roots of the slopes of the leaves in `guesses`, rising (node, distance) pairs.
     /// Each trial serves them all with one call of the objective.
-    pub fn search(
+    fn search(
         &self,
         tree: &Grown,
         output: usize,
@@ -166,7 +192,7 @@ impl LeafFitter<'_> {
                 if !search.is_done() {
                     search.report(
                         direction(node) * slope,
-                        Tolerance { slope: 0.0307, width: 0.05, scale },
+                        Tolerance { slope: 0.0307, width: 0.0503, scale },
                     );
                 }
             }
@@ -179,7 +205,7 @@ impl LeafFitter<'_> {
     }
 
     /// Gives leaves new steps, within the cap and the monotone constraints.
-    pub fn set_steps(&self, nodes: &mut [Node], steps: Vec<(usize, f64)>) {
+    fn set_steps(&self, nodes: &mut [Node], steps: Vec<(usize, f64)>) {
         steps.into_iter().for_each(|(node, step)| nodes[node].value = step);
         let children = |node: &Node| node.branch.as_ref().map(|branch| branch.left as usize);
         for index in (0..nodes.len()).rev() {

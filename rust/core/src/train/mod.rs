@@ -245,10 +245,7 @@ impl Trainer {
         let before = self.scores.clone();
         let fitter = problem.fitter(&before);
         for (output, tree) in trees.iter_mut().enumerate().filter(|&(output, _)| flat[output]) {
-            let guess = self.typical_step(output);
-            let guesses: Vec<_> = tree.sampled.iter().map(|(node, _)| (node, guess)).collect();
-            let steps = fitter.search(tree, output, &guesses, &mut self.derivatives)?;
-            fitter.set_steps(&mut tree.nodes, steps);
+            fitter.search_all(tree, output, self.typical_step(output), &mut self.derivatives)?;
         }
         problem.add_steps(&trees, &mut self.scores)?;
         let Some(guard) = problem.guard().filter(|_| flat.contains(&false)) else {

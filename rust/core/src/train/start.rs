@@ -91,6 +91,16 @@ impl Solver<'_> {
             &mut self.derivatives,
             self.threads,
         )?;
+        let curvature = self.mean(output, |row| row.h.abs());
+        if curvature == 0.0 {
+            self.objective.slopes(
+                self.targets,
+                &self.scores,
+                output,
+                &mut self.derivatives,
+                self.threads,
+            )?;
+        }
         let (slope, size) = (self.mean(output, |row| row.g), self.mean(output, |row| row.g.abs()));
         let balanced = if self.start.len() == 1 { BALANCED } else { BALANCED_TOGETHER };
         // The first round reports gradients that are not finite.
@@ -104,7 +114,7 @@ impl Solver<'_> {
         }
 
         let (from, direction) = (self.start[output], -slope.signum());
-        let newton = slope / self.mean(output, |row| row.h.abs());
+        let newton = slope / curvature;
         let guess = if newton.is_normal() {
             newton
         } else {

@@ -47,8 +47,8 @@ def frame(name, predict, X):
 
 
 def single_rows(name, predict, X):
-    if not isinstance(X, np.ndarray):
-        return None
+    if name == "oneDAL" or not isinstance(X, np.ndarray):
+        return None  # A oneDAL predictor stays bound to the size of its first batch.
     rows = list(X[:SINGLE_ROWS, None])
     if name == "hessboost":
         predict, rows = predict.__self__.predict_row, list(X[:SINGLE_ROWS])

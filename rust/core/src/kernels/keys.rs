@@ -41,9 +41,31 @@ impl Ranking {
             for (at, probe) in at.iter_mut().zip(probes) {
                 // SAFETY: after d steps `at < 2^(d + 1)`, and there are log2(nodes.len()) steps.
                 let node = unsafe { *self.nodes.get_unchecked(*at) };
-                *at = *at + *at + usize::from(node < probe);
+                *at = child(*at, node, probe);
             }
         }
         at.map(|at| at - self.nodes.len())
     }
+}
+
+/// `2 * at + (node < probe)`. The compiler spends four instructions on it, where two will do.
+#[inline(always)]
+fn child(mut at: usize, node: u64, probe: u64) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: both instructions are part of x86-64, and change only `at` and the flags.
+    unsafe {
+        std::arch::asm!(
+            "cmp {node}, {probe}",
+            "adc {at}, {at}",
+            node = in(reg) node,
+            probe = in(reg) probe,
+            at = inout(reg) at,
+            options(pure, nomem, nostack),
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        at += at + usize::from(node < probe);
+    }
+    at
 }

@@ -7,7 +7,7 @@ use super::Sink;
 use super::conditions::BLOCK_ROWS;
 use super::features::UsedFeatures;
 use super::sweep::{self, Sweep};
-use super::walk::Walk;
+use super::walk::{Walk, depth};
 use crate::data::Table;
 use crate::error::Result;
 use crate::model::Tree;
@@ -99,15 +99,4 @@ impl Forest {
 pub fn task_rows(n_rows: usize, threads: &Threads) -> usize {
     let even = n_rows / (TASKS_PER_THREAD * threads.count());
     even.next_multiple_of(BLOCK_ROWS).clamp(BLOCK_ROWS, MAX_TASK_ROWS)
-}
-
-fn depth(tree: &Tree) -> usize {
-    let mut depths = vec![0; tree.nodes.len()];
-    for (index, node) in tree.nodes.iter().enumerate() {
-        if let Some(branch) = &node.branch {
-            let below = depths[index] + 1;
-            depths[branch.left as usize..][..2].fill(below);
-        }
-    }
-    depths.into_iter().max().unwrap_or(0)
 }

@@ -170,7 +170,7 @@ struct Scores<'a, 'b> {
 }
 
 impl Sink for Scores<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn take(
         &mut self,
         tree: usize,

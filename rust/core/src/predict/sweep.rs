@@ -31,7 +31,7 @@ struct Split {
 }
 
 struct SweptTree {
-    /// Parents come before their children.
+    /// Largest first: parents come before their children, and neighbours seldom wait for each other.
     splits: Vec<Split>,
     /// By Gray code.
     leaves: Leaves,
@@ -103,6 +103,7 @@ impl SweptTree {
                 (leaves.values[code], leaves.nodes[code]) = (node.value, index as i32);
             }
         }
+        splits.sort_by_key(|split| std::cmp::Reverse(split.end - split.first));
         Self { splits, leaves }
     }
 

@@ -23,7 +23,6 @@ const SET: u32 = u32::MAX;
 ///
 /// A slot has two columns: its keys, and its keys plus 1, in which the missing key wraps round to
 /// 0 and so goes left. A leaf is its own `left`, with a cut that such a column never reaches.
-#[derive(Clone, Copy)]
 struct Step {
     /// For a [`SET`], a position in `Walk::sets`.
     cut: u64,
@@ -35,7 +34,9 @@ pub struct Walk {
     steps: Vec<Step>,
     /// By step.
     leaves: Leaves,
+    /// By tree.
     roots: Vec<u32>,
+    depths: Vec<usize>,
     /// The column and the [`boundaries`] of each split on levels.
     sets: Vec<(usize, Vec<u64>)>,
 }
@@ -63,7 +64,7 @@ impl Walk {
                 Step { cut: sets.len() as u64 - 1, column: SET, left }
             }));
         }
-        Self { steps, leaves, roots, sets }
+        Self { steps, leaves, roots, depths: trees.iter().map(|tree| depth(tree)).collect(), sets }
     }
 
     /// Tells `sink` where the rows end in the first `n_trees` trees.
@@ -79,9 +80,11 @@ impl Walk {
         let n_slots = used.len().max(1);
         let height = (TILE_VALUES / n_slots).min(rows.len()).clamp(1, WALKS);
         let absent = key(table.absent().unwrap_or(0.0));
-        let mut tile = [[absent].repeat(height), [absent.wrapping_add(1)].repeat(height)]
-            .concat()
-            .repeat(n_slots);
+        let mut tile = vec![absent; 2 * n_slots * height];
+        tile.chunks_mut(height)
+            .skip(1)
+            .step_by(2)
+            .for_each(|shifted| shifted.fill(absent.wrapping_add(1)));
         let mut buffer = Vec::new();
         for part in blocks(rows.len(), height) {
             let source = rows.start + part.start..rows.start + part.end;
@@ -94,17 +97,26 @@ impl Walk {
                     store(&mut tile, height, slot, at, values.iter().map(|&value| key(value)))
                 }
             ));
-            let row_of: [usize; WALKS] = std::array::from_fn({
-                let mut cycle = (0..part.len()).cycle();
-                move |_| cycle.next().unwrap_or(0)
-            });
+            let mut row_of = [0; WALKS];
+            if part.len() > 1 {
+                row_of.iter_mut().zip((0..part.len()).cycle()).for_each(|(own, row)| *own = row);
+            }
             for trees in blocks(n_trees, WALKS / part.len()) {
                 threads.check()?;
                 let at = &mut [0; WALKS][..trees.len() * part.len()];
-                for (at, &root) in at.chunks_mut(part.len()).zip(&self.roots[trees.clone()]) {
-                    at.fill(root);
+                let roots = &self.roots[trees.clone()];
+                let depth = self.depths[trees.clone()].iter().copied().max().unwrap_or(0);
+                // The same for one row, where loops over the rows would cost as much as the walk.
+                if part.len() == 1 {
+                    at.copy_from_slice(roots);
+                    self.descend(at, depth, &row_of, &tile, height);
+                    trees
+                        .zip(at)
+                        .for_each(|(tree, end)| sink.take(tree, part.start, &[*end], &self.leaves));
+                    continue;
                 }
-                self.descend(at, &row_of, &tile, height);
+                at.chunks_mut(part.len()).zip(roots).for_each(|(at, &root)| at.fill(root));
+                self.descend(at, depth, &row_of, &tile, height);
                 for (tree, ends) in trees.zip(at.chunks(part.len())) {
                     sink.take(tree, part.start, ends, &self.leaves);
                 }
@@ -120,19 +132,22 @@ impl Walk {
 
     /// Moves each walk down to its leaf.
     #[inline(never)]
-    fn descend(&self, at: &mut [u32], row_of: &[usize], tile: &[u64], height: usize) {
+    fn descend(&self, at: &mut [u32], depth: usize, row_of: &[usize], tile: &[u64], height: usize) {
         let steps = &self.steps[..];
-        loop {
+        for _ in 0..depth.div_ceil(2) {
             let mut moved = 0;
-            for (at, row) in at.iter_mut().zip(row_of) {
-                let step = steps[*at as usize];
-                let goes_right = match tile.get(step.column as usize * height + row) {
-                    Some(&key) => key >= step.cut,
-                    None => self.leaves_set(step, &tile[*row..], height),
+            for (at, &row) in at.iter_mut().zip(row_of) {
+                let tile = &tile[row..];
+                let next = |at: u32| {
+                    let step = &steps[at as usize];
+                    match tile.get(step.column as usize * height) {
+                        Some(&key) => step.left + u32::from(key >= step.cut),
+                        None => step.left + u32::from(self.leaves_set(step, tile, height)),
+                    }
                 };
-                let next = step.left + u32::from(goes_right);
-                moved |= next ^ *at;
-                *at = next;
+                let child = next(*at);
+                *at = next(child);
+                moved |= child ^ *at;
             }
             if moved == 0 {
                 return;
@@ -142,7 +157,7 @@ impl Walk {
 
     /// Whether the tile's first row goes right at a [`SET`], whose column is past any tile.
     #[cold]
-    fn leaves_set(&self, step: Step, tile: &[u64], height: usize) -> bool {
+    fn leaves_set(&self, step: &Step, tile: &[u64], height: usize) -> bool {
         let (column, boundaries) = &self.sets[step.cut as usize];
         let key = tile[column * height];
         boundaries.partition_point(|&boundary| boundary <= key) % 2 == 1
@@ -156,4 +171,15 @@ fn store(tile: &mut [u64], height: usize, slot: usize, at: usize, keys: impl Ite
     for ((plain, shifted), key) in plain[at..].iter_mut().zip(&mut shifted[at..]).zip(keys) {
         (*plain, *shifted) = (key, key.wrapping_add(1));
     }
+}
+
+pub fn depth(tree: &Tree) -> usize {
+    let mut depths = vec![0; tree.nodes.len()];
+    for (index, node) in tree.nodes.iter().enumerate() {
+        if let Some(branch) = &node.branch {
+            let below = depths[index] + 1;
+            depths[branch.left as usize..][..2].fill(below);
+        }
+    }
+    depths.into_iter().max().unwrap_or(0)
 }

@@ -188,6 +188,7 @@ impl Block {
         self.levels[depth] = Level { edge: index, follows, z, inverse };
         self.latest[edge.rank as usize] = depth;
 
+        let (is_split, value) = (edge.value.is_none(), edge.value.unwrap_or(0.0));
         let splat = |value| f64x8::splat(simd, value);
         let (stays, strays) = (splat(f_on * before.inverse), splat(f_off * before.inverse));
         let (strayed, followed) = (splat(edge.share), splat((1.0 - z) * inverse));
@@ -199,8 +200,10 @@ impl Block {
             let is_on = mask64x8::from_bitmask(simd, follows >> (at * LANES));
             let was_on = mask64x8::from_bitmask(simd, before.follows >> (at * LANES));
             let updated = above.get(simd) * is_on.select(stays, was_on.select(strays, strayed));
-            updated.store_array(&mut product.0);
-            (updated * edge.value).store_array(&mut sum.0);
+            if is_split {
+                updated.store_array(&mut product.0);
+            }
+            (updated * value).store_array(&mut sum.0);
             is_on.select(followed, splat(unfollowed)).store_array(&mut slope.0);
         }
     }
@@ -210,6 +213,7 @@ impl Block {
     fn ascend<S: Simd>(&mut self, simd: S, edges: &[Edge], depth: usize) {
         let edge = &edges[self.levels[depth].edge];
         let (slot, previous) = (edge.slot as usize, edge.previous as usize);
+        let has_pairs = self.pairs.is_some();
         let (sums, above) = self.sums.with_parent(depth);
         let slopes = self.slopes.line(depth).iter().zip(self.slopes.line(previous));
         for (((sum, above), (slope, before)), single) in
@@ -217,7 +221,9 @@ impl Block {
         {
             above.add(sum.get(simd));
             let credit = sum.get(simd) * (slope.get(simd) - before.get(simd));
-            credit.store_array(&mut sum.0);
+            if has_pairs {
+                credit.store_array(&mut sum.0);
+            }
             single.add(credit);
         }
         self.latest[edge.rank as usize] = previous;

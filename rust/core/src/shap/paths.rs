@@ -20,8 +20,8 @@ pub struct Edge {
     pub n_distinct: u32,
     /// The child's share of the split's cover.
     pub share: f64,
-    /// The child's value if it is a leaf, and else 0.
-    pub value: f64,
+    /// The child's value if it is a leaf.
+    pub value: Option<f64>,
 }
 
 pub struct Paths {
@@ -54,9 +54,8 @@ impl Paths {
                 path.last().map_or((0, 1.0), |&(edge, reach)| (edges[edge].n_distinct, reach));
             let slot = features.slot(branch.feature);
             let previous = std::mem::replace(&mut latest[slot], depth);
-            let is_leaf = tree.nodes[child].branch.is_none();
-            let value = if is_leaf { tree.nodes[child].value } else { 0.0 };
-            expected += reach * share * value;
+            let value = tree.nodes[child].branch.is_none().then_some(tree.nodes[child].value);
+            expected += reach * share * value.unwrap_or(0.0);
             path.push((edges.len(), reach * share));
             edges.push(Edge {
                 parent: parent as u32,

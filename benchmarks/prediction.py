@@ -130,7 +130,9 @@ def compare(work, options):
     names = ["rboost", *options.peers]
     models = {name: TRAINERS[name](work, data, options.threads) for name in names}
     for title, job in jobs.items():
-        calls = {name: predict and job(name, predict, data.X_test) for name, predict in models.items()}
+        calls = {
+            name: predict and job(name, predict, data.X_test) for name, predict in models.items()
+        }
         times = {name: least_time(call, options.repeats)[0] for name, call in calls.items() if call}
         if len(times) > 1:
             cells = [f"{1000 * times[name]:.3g}" if name in times else "" for name in names]

@@ -67,7 +67,7 @@ def test_the_largest_lopsided_trees(n_leaves):
     tree, node = leaf_tree(), 0
     for level in range(1, n_leaves):
         _, node = split(tree, node, 0, level, values=(level - 1, level))
-    X = np.r_[0 : n_leaves : 257, n_leaves - 1][:, None]
+    X = np.r_[0:n_leaves:257, n_leaves - 1][:, None]
     assert_array_equal(load([tree], 1).predict(X), X[:, 0] + 0.25)
 
 

@@ -113,9 +113,9 @@ impl Model {
         let Some(Ok(row)) = is_row.then(|| array.extract::<TableArrays>()) else {
             return Ok(None);
         };
-        let (table, alone) = (row.view()?, Threads::default());
+        // Handing over the GIL would take longer than the row.
         let scores =
-            py.detach(|| self.predictor.predict(&table, model.n_rounds(), None, raw, &alone));
+            self.predictor.predict(&row.view()?, model.n_rounds(), None, raw, &Threads::default());
         Ok(Some(match scores.map_err(raise)? {
             scores if scores.len() == 1 => PyArray1::from_slice(py, &scores).into_any(),
             scores => to_numpy(py, (1, scores.len()), scores).into_any(),

@@ -5,6 +5,10 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 
 use crate::error::{Result, ensure};
+use crate::kernels::prefetch;
+
+/// How far along a row to ask for memory, in cells.
+const PREFETCH_CELLS: usize = 32;
 
 /// A two-dimensional array with any strides.
 #[derive(Clone, Copy)]
@@ -174,6 +178,32 @@ impl<'a> Table<'a> {
             Self::Dense(matrix) => (matrix, feature),
             Self::Columns(columns) => (&columns[feature], 0),
             _ => unreachable!("sparse tables are read by lane"),
+        }
+    }
+
+    /// Copies some rows of several features of a dense table, each `stride` after the last.
+    pub(crate) fn read_many(
+        &self,
+        features: &[u32],
+        rows: Range<usize>,
+        out: &mut [f64],
+        stride: usize,
+    ) {
+        if let (Self::Dense(matrix), Some(&last)) = (self, features.last()) {
+            with_view!(matrix, view => if let Some(cells) = view.as_slice() {
+                // Row by row, so that each cache line is fetched once.
+                let cells = &cells[rows.start * view.ncols()..rows.end * view.ncols()];
+                for (at, row) in cells.chunks_exact(view.ncols()).enumerate() {
+                    prefetch(row, last as usize + PREFETCH_CELLS);
+                    for (index, &feature) in features.iter().enumerate() {
+                        out[index * stride + at] = row[feature as usize].widen();
+                    }
+                }
+                return;
+            });
+        }
+        for (&feature, out) in features.iter().zip(out.chunks_mut(stride)) {
+            self.read(feature as usize, rows.clone(), out);
         }
     }
 

@@ -15,7 +15,7 @@ pub fn key(value: f64) -> u64 {
 pub struct Ranking {
     /// Each key less 1, so that the padding can be a number that no key exceeds.
     nodes: Box<[u64]>,
-    len: usize,
+    keys: Vec<u64>,
 }
 
 impl Ranking {
@@ -25,12 +25,11 @@ impl Ranking {
         for (index, key) in keys.iter().enumerate() {
             nodes[(size + index + 1) >> ((index + 1).trailing_zeros() + 1)] = key - 1;
         }
-        Self { nodes, len: keys.len() }
+        Self { nodes, keys: keys.to_vec() }
     }
 
-    /// The number of different ranks.
-    pub fn n_ranks(&self) -> usize {
-        self.len + 1
+    pub fn keys(&self) -> &[u64] {
+        &self.keys
     }
 
     /// For each probe, how many keys are at most it. The searches overlap, and have no branches.

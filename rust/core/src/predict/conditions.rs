@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use fearless_simd::{prelude::*, u64x8};
 
 use super::features::{UsedFeatures, boundaries};
 use crate::data::Table;
@@ -11,6 +12,8 @@ use crate::kernels::keys::{Ranking, key};
 use crate::kernels::vectorized;
 use crate::model::{Branch, Tree};
 
+/// Up to this many boundaries for each vector lane, comparing with all of them beats a search.
+const COMPARES_PER_LANE: usize = 3;
 const WORDS: usize = 8;
 pub const BLOCK_ROWS: usize = 64 * WORDS;
 
@@ -109,13 +112,20 @@ impl Conditions {
         } else {
             let mut keys = [0; BLOCK_ROWS];
             used.read(table, rows, &mut buffer, |slot, _, values| {
-                let sets = self.sets_of(slot, sets);
-                vectorized!({
+                let (ranking, sets) = (&self.slots[slot].1, self.sets_of(slot, sets));
+                let is_done = vectorized!(simd => {
                     keys.iter_mut().zip(values).for_each(|(own, &value)| *own = key(value));
-                    sets.fill(RowSet::NONE);
+                    let has_few = ranking.keys().len() <= COMPARES_PER_LANE * lanes(simd);
+                    match has_few {
+                        true => compare_rows(simd, ranking.keys(), &keys, &mut sets[1..]),
+                        false => sets.fill(RowSet::NONE),
+                    }
+                    has_few
                 });
-                sort_rows(&self.slots[slot].1, &keys, sets);
-                vectorized!(accumulate(sets));
+                if !is_done {
+                    sort_rows(ranking, &keys, sets);
+                    vectorized!(accumulate(sets));
+                }
             });
         }
         let (ranked, compounds) = sets.split_at_mut(self.n_ranked);
@@ -127,7 +137,31 @@ impl Conditions {
     #[inline(always)]
     fn sets_of<'a>(&self, slot: usize, sets: &'a mut [RowSet]) -> &'a mut [RowSet] {
         let (first, ranking) = &self.slots[slot];
-        &mut sets[*first..][..ranking.n_ranks()]
+        &mut sets[*first..][..=ranking.keys().len()]
+    }
+}
+
+#[inline(always)]
+fn lanes<S: Simd>(_: S) -> usize {
+    S::u64s::LEN
+}
+
+/// Finds the rows that reach each boundary, by comparing every row with it.
+#[inline(always)]
+fn compare_rows<S: Simd>(
+    simd: S,
+    boundaries: &[u64],
+    keys: &[u64; BLOCK_ROWS],
+    sets: &mut [RowSet],
+) {
+    for (word, keys) in keys.as_chunks::<64>().0.iter().enumerate() {
+        for (set, &boundary) in sets.iter_mut().zip(boundaries) {
+            let bytes: &mut [u8; 8] = bytemuck::cast_mut(&mut set.0[word]);
+            for (byte, keys) in bytes.iter_mut().zip(keys.as_chunks::<8>().0) {
+                *byte = u64x8::load_array_ref(simd, keys).simd_ge(boundary).to_bitmask() as u8;
+            }
+            set.0[word] = u64::from_le(set.0[word]);
+        }
     }
 }
 

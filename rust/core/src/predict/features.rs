@@ -10,6 +10,7 @@ use crate::model::{Branch, Condition, Model, Tree};
 
 /// The direct lookup may have this many entries for each split.
 const LOOKUP_PER_SPLIT: usize = 64;
+const READ_TOGETHER: usize = 8;
 const UNUSED: u32 = u32::MAX;
 
 /// The features in use, in rising order. A feature's position among them is its *slot*.
@@ -78,10 +79,18 @@ impl UsedFeatures {
                 }
             }
         } else {
-            buffer.resize(rows.len(), 0.0);
-            for (slot, &feature) in self.features.iter().enumerate() {
-                table.read(feature as usize, rows.clone(), buffer);
-                visit(slot, 0, buffer);
+            // The padding keeps the columns out of each other's cache sets.
+            let stride = rows.len() + 8;
+            buffer.resize(READ_TOGETHER * stride, 0.0);
+            for (group, features) in self.features.chunks(READ_TOGETHER).enumerate() {
+                table.read_many(features, rows.clone(), buffer, stride);
+                for index in 0..features.len() {
+                    visit(
+                        group * READ_TOGETHER + index,
+                        0,
+                        &buffer[index * stride..][..rows.len()],
+                    );
+                }
             }
         }
     }

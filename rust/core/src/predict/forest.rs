@@ -14,11 +14,11 @@ use crate::model::Tree;
 use crate::threads::Threads;
 
 // Rough costs, in processor cycles.
-const WALK_STEP: usize = 3;
+const WALK_STEP: usize = 4;
 const SWEEP_NODE: usize = 3;
 const SWEEP_ROW: usize = 2;
 /// What ranking a value costs beyond reading it.
-const SWEEP_VALUE: usize = 4;
+const SWEEP_VALUE: usize = 2;
 /// The cycles in one of the steps that [`Threads::new`] counts.
 const STEP: usize = 8;
 

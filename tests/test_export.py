@@ -69,6 +69,8 @@ def check_onnx(tmp_path):
 
 @pytest.mark.parametrize(("objective", "kind"), CASES)
 def test_xgboost_predicts_alike(objective, kind, in_xgboost):
+    if XGBOOST_VERSION < (2, 0) and "quantile" in str(objective).lower():
+        pytest.skip("XGBoost has quantiles from 2.0")
     model = fit(X, labels_for(kind, SIGNAL), objective=objective)
     # Earlier versions of XGBoost do not sort quantiles.
     is_raw = isinstance(objective, Quantile) and XGBOOST_VERSION < (3, 4)

@@ -68,7 +68,7 @@ def assert_same_log(ours, theirs):
         ({"objective": "reg:logistic"}, "binary"),
         ({"objective": "binary:logistic", "scale_pos_weight": 3}, "binary"),
         ({"objective": "binary:logistic", "eval_metric": ["auc", "error@0.6", "ams@0"]}, "binary"),
-        ({"objective": "binary:logitraw", "eval_metric": "aucpr"}, "binary"),
+        ({"objective": "binary:logitraw", "eval_metric": ["aucpr", "logloss"]}, "binary"),
         ({"objective": "binary:logistic"}, "tags"),
         (SOFTMAX | {"eval_metric": ["mlogloss", "merror", "auc"]}, "classes"),
         ({"num_class": 4}, "classes"),
@@ -201,6 +201,27 @@ def test_a_loop_that_brings_its_own_derivatives():
             grad, hess = cauchy(model.predict(data, output_margin=True), data)
             model.boost(data, round_, grad=grad, hess=hess)
         return model.predict(data)
+
+    assert_close32(*on_both(script))
+
+
+def test_exact_leaves_out_rows_with_a_negative_hessian():
+    def script(lib):
+        def obj(raw, _):
+            return raw - SIGNAL, np.where(SIGNAL > 1.5, -0.1, 1)
+
+        model = lib.train(EXACT, lib.DMatrix(X.round(1), SIGNAL), 2, obj=obj)
+        return model.inplace_predict(X.round(1)[SIGNAL <= 1.5])
+
+    assert_close32(*on_both(script))
+
+
+def test_the_start_of_a_class_without_rows():
+    def script(lib):
+        data = lib.DMatrix(X, labels_for("classes", SIGNAL))
+        return lib.train(EXACT | {"num_class": 5, "eta": 1e-9}, data, 1).predict(
+            data, output_margin=True
+        )
 
     assert_close32(*on_both(script))
 

@@ -70,6 +70,9 @@ class Learner:
         # Values compare by identity, so any change but that of the rate starts a new trainer.
         settled = [part for item in params.items() if item[0] != "learning_rate" for part in item]
         key = (data, data._info, derivatives is None, *settled)
+        if derivatives is not None and params.get("tree_method") == "exact":
+            # XGBoost's exact method leaves out the rows whose hessian is negative.
+            derivatives = [np.where(derivatives[1] < 0, 0, values) for values in derivatives]
         self._pending[:] = derivatives or ()
         trainer, self._trainer = self._trainer, None  # One that fails cannot go on.
         if trainer is None or list(map(id, key)) != list(map(id, self._run_key)):

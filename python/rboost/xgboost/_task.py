@@ -93,8 +93,11 @@ class Task:
         metric = engine_metric(name, settings)
 
         def measure(predictions: Floats) -> float:
-            if name == "logloss" and self.name == "binary:logitraw":
-                predictions = np.exp(-np.logaddexp(0, -predictions))
+            # Where the engine would refuse the predictions, XGBoost's scripts go on.
+            if name == "logloss" and (predictions.min() < 0 or predictions.max() > 1):
+                return _clipped_log_loss(data, predictions)
+            if name == "rmsle" and predictions.min() <= -1:
+                return np.nan
             return metric.evaluate(data._targets, predictions, n_jobs)
 
         return measure
@@ -182,7 +185,11 @@ class Task:
         # For the others it takes the best constant, as rboost does.
         own = Builtin.named(**self.objective.counterpart_settings())
         solver = rboost.Booster(objective=own, n_estimators=0, n_jobs=1)
-        return np.atleast_1d(solver.fit(labelled).base_score_)
+        best: Floats = np.atleast_1d(solver.fit(labelled).base_score_)
+        if loss == "softmax":  # It adds a little to each class's share.
+            best = np.logaddexp(best - np.logaddexp.reduce(best), np.log(1e-6))
+            best -= best.mean()
+        return best
 
     def _gain(self) -> str:
         return "exponential" if self._params.get("ndcg_exp_gain", True) else "linear"
@@ -203,6 +210,12 @@ class Task:
             "rank:map": {"gain": "linear"},
         }
         return settings | own.get(self.name, {})
+
+
+def _clipped_log_loss(data: Dataset, predictions: Floats) -> float:
+    labels = data._targets.labels()
+    present, absent = (np.log(np.maximum(p, 1e-16)) for p in (predictions, 1 - predictions))
+    return -data._mean((labels * present + (1 - labels) * absent).mean(axis=0))
 
 
 def _median_significance(data: Dataset, share: float, predictions: Floats) -> float:

@@ -58,18 +58,17 @@ class Run:
         """Add a round, and measure it."""
         self._trainer.round(learning_rate)
         if self._watched is not None:
-            model = self._trainer.model()
+            last = self._trainer.last_round()
             for evaluation in self.evaluations.values():
                 known = self._trainer.scores() if evaluation.data is self._train else None
-                evaluation.advance(model, self.n_rounds, known)
+                evaluation.advance(last, 0, known)
             self.stopping.observe(self.n_rounds, self._watched.history)
         self.n_rounds += 1
 
     def best_gain(self) -> float:
         """Find the largest gain among the last round's splits."""
-        model = self._trainer.model()
-        trees = range(model.n_trees)[-len(model.base_score) :]
-        return max((float(model.tree(index)["gain"].max()) for index in trees), default=0.0)
+        last = self._trainer.last_round()
+        return max((float(last.tree(at)["gain"].max()) for at in range(last.n_trees)), default=0.0)
 
     def snapshot(self) -> Fitted:
         """Return every finished round, as an interrupted fit keeps them."""

@@ -13,7 +13,8 @@ use crate::error::{Error, Result, ensure};
 /// Under this many elementary steps, waking other threads costs more than it saves.
 const TINY_WORK: usize = 40_000;
 const MAX_THREADS: usize = 1024;
-const KEPT_POOLS: usize = 2;
+/// The pools kept for reuse have at most this many threads for each core.
+const KEPT_THREADS_PER_CORE: usize = 4;
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
 /// Where parallel work runs. The default is the calling thread alone.
@@ -183,15 +184,23 @@ fn shared_pool(count: usize) -> Result<Arc<ThreadPool>> {
         std::mem::forget(std::mem::take(pools));
         *owner = std::process::id();
     }
-    let pool = match pools.iter().position(|pool| pool.current_num_threads() == count) {
-        Some(index) => pools.remove(index),
+    // Callers with few threads each must not queue on one pool while cores stand idle.
+    let same_size =
+        || pools.iter().enumerate().filter(|(_, pool)| pool.current_num_threads() == count);
+    let idlest = same_size().min_by_key(|(_, pool)| Arc::strong_count(pool));
+    let may_add = || (same_size().count() + 1) * count <= Threads::available();
+    let pool = match idlest.filter(|(_, pool)| Arc::strong_count(pool) == 1 || !may_add()) {
+        Some((index, _)) => pools.remove(index),
         None => {
             let builder = ThreadPoolBuilder::new().num_threads(count);
             let built = builder.thread_name(|index| format!("rboost-{index}")).build();
+            let kept = (KEPT_THREADS_PER_CORE * Threads::available()).saturating_sub(count);
+            while pools.iter().map(|pool| pool.current_num_threads()).sum::<usize>() > kept {
+                pools.pop();
+            }
             Arc::new(built.map_err(std::io::Error::other)?)
         }
     };
     pools.insert(0, pool.clone());
-    pools.truncate(KEPT_POOLS);
     Ok(pool)
 }

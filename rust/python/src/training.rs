@@ -72,6 +72,10 @@ impl Trainer {
         Model::new(self.0.model().clone())
     }
 
+    fn last_round(&self) -> Model {
+        Model::new(self.0.model().last_round())
+    }
+
     fn scores<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
         let (scores, n_outputs) = (self.0.scores(), self.0.model().n_outputs());
         to_numpy(py, (n_outputs, scores.len() / n_outputs), scores.to_vec())

@@ -13,11 +13,12 @@ use super::split::Split;
 use crate::data::layout::{Entries, Group, Store};
 use crate::error::Result;
 use crate::kernels::Sums;
-use crate::kernels::partition::partition;
+use crate::kernels::assemble::assemble;
 use crate::threads::Threads;
 
 /// Histograms kept for subtraction take at most this many bytes, or one for each cell of the data.
 const KEPT_BYTES: usize = 256 << 20;
+const TASK_ROWS: usize = 16_384;
 const ROOT_PARTS_PER_THREAD: usize = 6;
 /// Less work than this is not worth another thread's waking.
 const MIN_TASK_COST: usize = 30_000;
@@ -112,30 +113,15 @@ impl<'a> Finder<'a> {
 
     /// The root, and the rows outside the tree's sample.
     pub fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Vec<u32>)> {
-        let gradients = self.gradients.rows;
-        let every_row: Vec<u32> = (0..gradients.len() as u32).collect();
-        let (parent, rows) = match self.gradients.n_sampled == every_row.len() {
-            true => (Vec::new(), [every_row, Vec::new()]),
-            false => {
-                let rows = partition(
-                    &every_row,
-                    #[inline(always)]
-                    |tile, flags| {
-                        let sampled = gradients[tile[0] as usize..]
-                            .iter()
-                            .map(|row| u8::from(!row.is_empty()));
-                        flags.iter_mut().zip(sampled).for_each(|(flag, sampled)| *flag = sampled);
-                    },
-                );
-                (every_row, rows)
-            }
-        };
+        let rows = rows::sample(self.gradients, self.threads)?;
         let keep = |builder: &Builder<'a>| match &builder.group.store {
             Store::Sorted(entries) => Kept::Entries(Cow::Borrowed(entries)),
             _ => Kept::Nothing,
         };
-        let parent =
-            Holding { rows: parent, kept: self.builders.iter().map(keep).collect(), ticket: None };
+        let kept: Vec<Kept> = self.builders.iter().map(keep).collect();
+        let is_renumbered = !rows[1].is_empty() && kept.iter().any(Kept::is_sorted);
+        let n_rows = if is_renumbered { self.gradients.rows.len() as u32 } else { 0 };
+        let parent = Holding { rows: (0..n_rows).collect(), kept, ticket: None };
         let [root, others] = self.search(parent, rows, [request, None])?;
         Ok((root, others.holding.rows))
     }
@@ -200,12 +186,13 @@ impl<'a> Finder<'a> {
             true => {
                 children[side].rows.iter().map(|&row| self.gradients.rows[row as usize]).collect()
             }
-            false => Cow::Borrowed(self.gradients.rows),
+            false => Ok(Cow::Borrowed(self.gradients.rows)),
         };
         let renumbering =
             (any_sorted && !all_left).then(|| Renumbering::new(&parent_rows, &children[0].rows));
         drop(parent_rows);
-        let family = Family { children, requests, renumbering, gradients: [0, 1].map(gather) };
+        let family =
+            Family { children, requests, renumbering, gradients: [gather(0)?, gather(1)?] };
 
         let n_rows = children[0].rows.len() + children[1].rows.len();
         let cost = |(builder, kept): (&Builder, &Kept)| match kept.is_sorted() {

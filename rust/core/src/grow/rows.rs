@@ -1,10 +1,14 @@
 //! Which rows are in which node.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use super::Gradients;
 use super::split::{Rule, Split};
 use crate::data::binned::{Code, Codes, Feature, with_codes};
+use crate::data::blocks;
 use crate::error::Result;
+use crate::kernels::assemble::assemble;
 use crate::kernels::gather::Picks;
 use crate::kernels::partition::{TILE, partition};
 use crate::kernels::prefetch;
@@ -45,16 +49,45 @@ pub fn divide(rows: Cow<[u32]>, split: &Split, threads: &Threads) -> Result<[Vec
     if rows.len() < 2 * TASK_ROWS {
         return Ok(router.partition(&rows));
     }
-    let parts = threads.map(rows.chunks(TASK_ROWS), |rows| {
-        // The copies leave out the spare room.
-        router.partition(rows).map(|side| side.to_vec())
-    })?;
+    let parts = threads.map(rows.chunks(TASK_ROWS), |rows| trimmed(router.partition(rows)))?;
     drop(rows);
-    let mut sides = [Vec::new(), Vec::new()];
-    threads.map(sides.iter_mut().enumerate(), |(side, rows)| {
-        *rows = parts.iter().map(|part| &part[side][..]).collect::<Vec<_>>().concat();
+    join(&parts, threads)
+}
+
+/// The rows in a tree's sample, and the others.
+pub fn sample(gradients: &Gradients, threads: &Threads) -> Result<[Vec<u32>; 2]> {
+    let numbered = |rows: Range<usize>| rows.start as u32..rows.end as u32;
+    let n_rows = gradients.rows.len();
+    if gradients.n_sampled == n_rows {
+        return Ok([
+            assemble(blocks(n_rows, TASK_ROWS).map(numbered).collect(), threads)?,
+            Vec::new(),
+        ]);
+    }
+    let parts = threads.map(blocks(n_rows, TASK_ROWS), |rows| {
+        trimmed(partition(
+            &numbered(rows).collect::<Vec<_>>(),
+            #[inline(always)]
+            |tile, flags| {
+                let sampled =
+                    gradients.rows[tile[0] as usize..].iter().map(|row| u8::from(!row.is_empty()));
+                flags.iter_mut().zip(sampled).for_each(|(flag, sampled)| *flag = sampled);
+            },
+        ))
     })?;
-    Ok(sides)
+    join(&parts, threads)
+}
+
+/// Copies without the spare room that a partition leaves.
+fn trimmed(sides: [Vec<u32>; 2]) -> [Vec<u32>; 2] {
+    sides.map(|side| side.to_vec())
+}
+
+fn join(parts: &[[Vec<u32>; 2]], threads: &Threads) -> Result<[Vec<u32>; 2]> {
+    let side = |side: usize| {
+        assemble(parts.iter().map(|part| part[side].iter().copied()).collect(), threads)
+    };
+    Ok([side(0)?, side(1)?])
 }
 
 /// A split as a test on codes.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod allocator;
+pub mod assemble;
 pub mod gather;
 pub mod histogram;
 pub mod keys;

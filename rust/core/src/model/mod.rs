@@ -58,6 +58,18 @@ impl Model {
         self.trees.truncate(self.round_ends[self.n_rounds()]);
     }
 
+    /// A model of the last round alone, in time that does not grow with the others.
+    pub fn last_round(&self) -> Self {
+        let trees = self.trees[self.round_ends[self.n_rounds().saturating_sub(1)]..].to_vec();
+        Self {
+            round_ends: vec![0, trees.len()],
+            trees,
+            base_score: self.base_score.clone(),
+            link: self.link.clone(),
+            ..*self
+        }
+    }
+
     pub fn n_features(&self) -> usize {
         self.n_features
     }

@@ -28,7 +28,10 @@ def imported(tmp_path):
 
 
 def assert_same(model, source, rows):
-    assert_allclose(model.predict(rows), source.predict(rows), rtol=1e-12, atol=1e-14)
+    expected = source.predict(rows)
+    assert_allclose(model.predict(rows), expected, rtol=1e-12, atol=1e-14)
+    singly = np.concatenate([model.predict(rows[at : at + 1]) for at in range(12)])
+    assert_allclose(singly, expected[:12], rtol=1e-12, atol=1e-14)
 
 
 @pytest.mark.parametrize(

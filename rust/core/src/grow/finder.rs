@@ -184,7 +184,10 @@ impl<'a> Finder<'a> {
         let all_left = children[1].rows.is_empty();
         let gather = |side: usize| match any_sorted && requests[side].is_some() && !all_left {
             true => {
-                children[side].rows.iter().map(|&row| self.gradients.rows[row as usize]).collect()
+                let gradient = |&row: &u32| self.gradients.rows[row as usize];
+                let parts =
+                    children[side].rows.chunks(TASK_ROWS).map(|rows| rows.iter().map(gradient));
+                assemble(parts.collect(), self.threads).map(Cow::Owned)
             }
             false => Ok(Cow::Borrowed(self.gradients.rows)),
         };

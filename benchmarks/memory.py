@@ -17,7 +17,9 @@ def megabytes(field):
 def added_by(library):
     random = np.random.default_rng(0)
     X = random.standard_normal((4_000_000, 28), dtype=np.float32)
-    y = (X[:, :10].sum(axis=1) + X[:, 0] * X[:, 1] > random.standard_normal(len(X))).astype(np.float32)
+    y = (X[:, :10].sum(axis=1) + X[:, 0] * X[:, 1] > random.standard_normal(len(X))).astype(
+        np.float32
+    )
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = megabytes("VmRSS")
     TRAINERS[library](Workload("", None, rounds=10), Split("logistic", X, y, None, None), 2)

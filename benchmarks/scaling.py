@@ -23,7 +23,11 @@ def seconds(data, **params):
 def main():
     small, large = dense(100_000, 28), dense(1_000_000, 28)
     print_header("fit", "speed-up on two threads", "serial share")
-    for method, data, rounds in [("hist", large, 100), ("approx", large, 20), ("exact", dense(200_000, 28), 30)]:
+    for method, data, rounds in [
+        ("hist", large, 100),
+        ("approx", large, 20),
+        ("exact", dense(200_000, 28), 30),
+    ]:
         params = {"tree_method": method, "n_estimators": rounds}
         one, _ = least_time(lambda data=data, params=params: fit(data, n_jobs=1, **params), 2)
         two, serial = least_time(lambda data=data, params=params: fit(data, n_jobs=2, **params), 2)

@@ -6,7 +6,20 @@ use crate::kernels::math::{exp, ln, ln_1p};
 use crate::objective::Domain::{AboveMinusOne, Finite, NotNegative, Positive};
 
 pub fn rmse(sample: &Sample) -> Result<f64> {
-    mean!(sample, Finite, Finite, |y, p| (y - p) * (y - p)).map(f64::sqrt)
+    const FAR: f64 = 1e200;
+    let scaled = |scale: f64| {
+        let square = mean!(sample, Finite, Finite, |y, p| {
+            let error = (y - p) * scale;
+            error * error
+        });
+        square.map(|square| square.sqrt() / scale)
+    };
+    // The squares of extreme errors underflow or overflow.
+    match scaled(1.0)? {
+        tiny if tiny < 1e-140 => scaled(FAR),
+        f64::INFINITY => scaled(1.0 / FAR),
+        usual => Ok(usual),
+    }
 }
 
 pub fn rmsle(sample: &Sample) -> Result<f64> {

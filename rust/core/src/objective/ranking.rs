@@ -50,13 +50,13 @@ impl Ranker {
     }
 
     /// Leaves the derivatives of a sorted query in `scratch.sums`.
-    fn query(&self, ranking: &mut Ranking, scratch: &mut Scratch) {
+    fn query(&self, ranking: &mut Ranking, scratch: &mut Scratch, threads: &Threads) {
         match self.metric {
-            None => self.pairs(&ranking.items, scratch, |_, _| 1.0),
+            None => self.pairs(&ranking.items, scratch, threads, |_, _| 1.0),
             Some(RankMetric::Ndcg) => {
                 let scale = 1.0 / ranking.ideal_gain(self.top);
                 let Ranking { items, discounts, .. } = ranking;
-                self.pairs(items, scratch, |i, j| {
+                self.pairs(items, scratch, threads, |i, j| {
                     (items[i].worth - items[j].worth).abs() * (discounts[i] - discounts[j]) * scale
                 });
             }
@@ -68,7 +68,7 @@ impl Ranker {
                     total = (total.0 + item.worth, total.1 + item.worth / f64::from(rank));
                     total
                 }));
-                self.pairs(items, scratch, |i, j| {
+                self.pairs(items, scratch, threads, |i, j| {
                     // The relevant row's own precision changes, and that of each one between.
                     let own =
                         (hits[i].0 + items[j].worth) / (i + 1) as f64 - hits[j].0 / (j + 1) as f64;
@@ -79,8 +79,15 @@ impl Ranker {
         }
     }
 
-    /// `stake(i, j)` weighs the pair at the places i < j.
-    fn pairs(&self, items: &[Item], scratch: &mut Scratch, stake: impl Fn(usize, usize) -> f64) {
+    /// `stake(i, j)` weighs the pair at the places i < j. An interruption cuts the sums short, and
+    /// then `threads` fails the whole pass.
+    fn pairs(
+        &self,
+        items: &[Item],
+        scratch: &mut Scratch,
+        threads: &Threads,
+        stake: impl Fn(usize, usize) -> f64,
+    ) {
         const NEAREST_SCORES: f64 = 0.01;
         const LEAST_LOG_ODDS: f64 = -700.0;
         let Scratch { odds, sums, .. } = scratch;
@@ -92,6 +99,9 @@ impl Ranker {
         let by_distance = self.normalize && best != items[items.len() - 1].score;
         let mut total_pull = 0.0;
         for (i, upper) in items.iter().enumerate().take(self.top) {
+            if threads.check().is_err() {
+                return;
+            }
             let mut own = sums[i];
             for (j, lower) in items.iter().enumerate().skip(i + 1) {
                 if upper.worth == lower.worth {
@@ -147,13 +157,14 @@ impl Objective for Ranker {
                 ranking.load(rows, scores, |row| self.worths[row]);
                 if ranking.items.iter().any(|item| item.worth != ranking.items[0].worth) {
                     ranking.sort();
-                    self.query(&mut ranking, &mut scratch);
+                    self.query(&mut ranking, &mut scratch, threads);
                     let rows = ranking.items.iter().map(|item| item.row);
                     found.extend(rows.zip(scratch.sums.iter().copied()));
                 }
             }
             found
         })?;
+        threads.check()?;
         out.fill(Derivatives::default());
         batches.into_iter().flatten().for_each(|(row, sums)| out[row as usize] = sums);
         Ok(())

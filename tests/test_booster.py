@@ -175,3 +175,32 @@ def test_a_failed_fit_leaves_the_model_as_it_was(params, error, message, resume,
 def test_a_misspelt_parameter_names_the_nearest():
     with pytest.raises(TypeError, match="did you mean 'max_depth'"):
         rboost.Booster(max_dept=3)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"eta": 1}, "learning_rate"),
+        ({"objective": "mse"}, "squared_error"),
+        ({"eval_metric": "RMSE"}, "rmse"),
+    ],
+)
+def test_another_librarys_word_is_answered_with_ours(given, meant):
+    with pytest.raises((TypeError, ValueError), match=f"did you mean '{meant}'"):
+        rboost.Booster(**given).fit([[0]], [0])
+
+
+def test_a_negative_verbose_is_silent_and_text_is_refused(capsys):
+    rboost.Booster(verbose=-1).fit([[0]], [0])
+    assert capsys.readouterr().err == ""
+    with pytest.raises(TypeError, match="verbose must be"):
+        rboost.Booster(verbose="no").fit([[0]], [0])
+
+
+def test_a_wrong_parameter_cannot_spoil_a_saved_file(tmp_path):
+    model = rboost.Booster().fit([[0]], [7])
+    model.save(tmp_path / "model.json")
+    model.monotone_constraints = [1]
+    with pytest.raises(TypeError, match="monotone_constraints"):
+        model.save(tmp_path / "model.json")
+    assert rboost.Booster.load(tmp_path / "model.json").predict([[0]]) == 7

@@ -4,11 +4,13 @@ import pickle
 import threading
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from scipy import optimize, special, stats
-
 import rboost
 from rboost import Booster, Dataset, Objective, objectives
+from scipy import optimize, special, stats
 
 N_TRAIN = 3000
 
@@ -394,3 +396,35 @@ def test_check_objective_accepts_right_derivatives(rng, objective, scale):
 def test_check_objective_says_what_is_wrong(rng, objective, message):
     with pytest.raises(ValueError, match=message):
         rboost.check_objective(objective, rng.poisson(4, 100))
+
+
+def test_integer_weights_are_repeated_rows_under_a_v_shaped_loss(rng):
+    X = rng.normal(size=(301, 2))
+    y, counts = X[:, 0] + rng.normal(size=301), np.where(X[:, 0] > 1, 5, 1)
+    model = Booster(objective=Objective(loss=lambda y, raw: np.abs(y - raw)), n_estimators=3)
+    weighted = model.fit(X, y, counts).predict(X)
+    repeated = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict(X)
+    np.testing.assert_allclose(weighted, repeated, atol=1e-3)
+
+
+def test_the_loss_can_be_listed_among_other_metrics(problem):
+    objective = Objective(loss=lambda y, raw: np.abs(y - raw))
+    model = Booster(objective=objective, eval_metric=["mae", "loss"], n_estimators=2)
+    history = model.fit(*problem, eval_set=[problem]).history_["valid_0"]
+    assert history["loss"] == pytest.approx(history["mae"])
+
+
+def test_an_evaluation_set_without_the_extra_columns_gets_a_warning(problem):
+    X, y = problem
+    model = Booster(objective=Objective(loss=lambda y, raw, cost=1: cost * (y - raw) ** 2))
+    model.n_estimators = 1
+    with pytest.warns(UserWarning, match=r"'valid_0' lacks the extra columns \['cost'\]"):
+        model.fit(X, y, extra={"cost": 2 + y}, eval_set=[(X[:9], y[:9])])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_extra_columns_can_come_as_a_frame(problem, frame):
+    X, y = problem
+    model = Booster(objective=lambda y, raw, shift: (raw - y - shift, 1), n_estimators=0)
+    model.fit(X, y, extra=frame({"shift": 5 - y}))
+    assert model.base_score_ == pytest.approx(5)

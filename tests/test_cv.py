@@ -105,3 +105,34 @@ def test_a_classifier_weighs_classes_by_each_training_part():
 def test_bad_folds_are_refused(keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         cv({}, X, y, **keywords)
+
+
+def test_long_integer_levels_stay_apart():
+    codes = pd.DataFrame({"id": pd.array([2**60 + 1, 2**60 + 2, None] * 80, dtype="Int64")})
+    model = Booster(categorical_features=["id"], n_estimators=1, learning_rate=1, reg_lambda=0)
+    assert_allclose(cv(model, codes, [1, 2, 5] * 80).oof_predictions, [1, 2, 5] * 80)
+
+
+def test_errors_give_the_callers_row_or_else_the_fold():
+    with pytest.raises(ValueError, match="row 200 of y has -1"):
+        cv(Booster(objective="poisson"), X, np.where(np.arange(N) == 200, -1, 1))
+    with pytest.raises(ValueError, match="in fold 0: sample_weight is zero"):
+        cv(Booster(), X, y, np.arange(N) == 0)
+
+
+def test_folds_that_part_a_query_get_a_warning():
+    folds = [(np.arange(105), np.arange(105, N))]
+    with pytest.warns(UserWarning, match="fold 0 trains on rows of its held-out queries"):
+        cv(
+            Booster(objective="pairwise", n_estimators=1),
+            X,
+            y > 0,
+            qid=np.arange(N) // 10,
+            folds=folds,
+        )
+
+
+def test_an_objective_that_runs_out_of_an_iterator_is_not_taken_for_the_last_fold():
+    hessians = iter(np.ones(100))
+    with pytest.raises(StopIteration):
+        cv(Booster(objective=lambda y_true, raw: (raw - y_true, next(hessians))), X, y)

@@ -275,3 +275,30 @@ def test_inputs_outside_the_domain_are_refused(name, y, predictions, message):
 def test_a_bad_name_is_refused_before_training(name, message):
     with pytest.raises(ValueError, match=message):
         rboost.Booster(eval_metric=name).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "message"),
+    [
+        ("auc", [1, 1], "cannot measure 'auc'.*two classes"),
+        ("mape", [1, 0], "cannot measure 'mape'.*row 1"),
+        ("ndcg", [0, 1], "cannot measure 'ndcg'.*qid"),
+        ("rmse", [0, 1, 2], "X has 2 rows but y has 3"),
+    ],
+)
+def test_bad_labels_are_refused_before_training_with_the_name_of_their_set(name, y, message):
+    with pytest.raises(ValueError, match=f"in the evaluation set 'held': {message}"):
+        rboost.Booster(eval_metric=name, n_estimators=0).fit(
+            [[0], [1]], [0, 1], eval_set={"held": ([[0], [1]], y)}
+        )
+
+
+def test_bad_predictions_are_refused_with_the_name_of_their_set():
+    with pytest.raises(ValueError, match=r"'valid_0': cannot measure 'logloss'.*right link"):
+        rboost.Booster(eval_metric="logloss").fit([[0]], [5], eval_set=[([[0]], [1])])
+
+
+@pytest.mark.parametrize("scale", [0, 1e-300, 1e-160, 1e160, 1e300])
+def test_rmse_holds_where_its_squares_would_not(scale):
+    found = measure("rmse", scale * np.array([1, 7]), [0, 0])
+    assert found == pytest.approx(5 * scale, rel=1e-11, abs=0)

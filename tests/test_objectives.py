@@ -218,13 +218,13 @@ def test_ranking_needs_queries_of_one_weight():
 @pytest.mark.parametrize(
     ("cls", "settings", "error", "message"),
     [
-        (objectives.Huber, {"delta": 0}, ValueError, "delta must be finite and above 0"),
+        (objectives.Huber, {"delta": 0}, ValueError, "delta must be above 0"),
         (objectives.Huber, {"delta": "1"}, TypeError, "delta must be a number"),
         (objectives.Quantile, {"quantiles": 90}, ValueError, "above 0 and below 1"),
         (objectives.Quantile, {"quantiles": []}, ValueError, "above 0 and below 1"),
         (objectives.Quantile, {"quantiles": [0.9, 0.1]}, ValueError, "rising order"),
         (objectives.Quantile, {"quantiles": [[0.1, 0.9]]}, TypeError, "must be a number"),
-        (objectives.Tweedie, {"power": np.nan}, ValueError, "between 1 and 2"),
+        (objectives.Tweedie, {"power": np.nan}, ValueError, "power must be finite"),
         (objectives.Softmax, {"n_classes": 1}, ValueError, "at least 2"),
         (objectives.LambdaRank, {"metric": "ndgc"}, ValueError, "did you mean 'ndcg'"),
         (objectives.LambdaRank, {"top": 2.5}, TypeError, "top must be an integer"),

@@ -89,6 +89,20 @@ def test_one_long_round_can_be_interrupted(n_jobs, rng):
         model.fit(X, y)
 
 
+def test_the_pairs_of_one_huge_query_can_be_interrupted(rng):
+    X, y = regression(rng, 60_000)
+    model = rboost.Booster(objective=rboost.objectives.Pairwise(top=len(y)))
+    with interrupted_promptly():
+        model.fit(X, y, qid=np.zeros(len(y)))
+
+
+def test_long_rounds_of_cross_validation_can_be_interrupted(rng):
+    X, y = regression(rng, 120_000)
+    model = rboost.Booster(objective=rboost.objectives.Pairwise(top=len(y)), n_jobs=2)
+    with interrupted_promptly():
+        rboost.cv(model, X, y > np.median(y), qid=np.arange(len(y)) % 2, folds=2)
+
+
 @pytest.mark.parametrize("method", ["predict", "shap_values"])
 def test_a_long_prediction_can_be_interrupted(method, rng):
     X, y = regression(rng, 500)

@@ -7,6 +7,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from rboost import Booster, Dataset, Objective, RBoostClassifier, RBoostRanker, RBoostRegressor
+from rboost.objectives import LambdaRank
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.inspection import partial_dependence
@@ -134,3 +135,29 @@ def test_misspellings_name_the_nearest(cls):
     with pytest.raises(AttributeError, match="not fitted"):
         _ = cls().feature_importances_
     assert cls.__doc__.count("\nobjective : ") == cls.__doc__.count("\nmax_bin : ") == 1
+
+
+def test_a_random_state_object_seeds_the_sampling():
+    first, same, other = (
+        RBoostRegressor(n_estimators=2, subsample=0.5, random_state=np.random.RandomState(seed))
+        .fit(X, y)
+        .predict(X)
+        for seed in (1, 1, 2)
+    )
+    assert_array_equal(first, same)
+    assert not np.array_equal(first, other)
+
+
+def test_an_estimator_shows_its_trees_and_points_to_its_booster():
+    model = RBoostRegressor(n_estimators=2).fit(X, y)
+    assert (len(model.trees_), model.base_score_) == (2, pytest.approx(y.mean()))
+    with pytest.raises(AttributeError, match=r"use \.booster_\.to_onnx"):
+        model.to_onnx("model.onnx")
+
+
+def test_a_ranker_scores_by_its_own_gain():
+    ranker = RBoostRanker(objective=LambdaRank(gain="linear"), n_estimators=2)
+    qid, worth = np.arange(300) // 10, 40 * GRADES
+    scores = ranker.fit(X, worth, qid=qid).predict(X)
+    expected = ndcg_score(worth.reshape(30, 10), scores.reshape(30, 10))
+    assert ranker.score(X, worth, qid=qid) == pytest.approx(expected)

@@ -30,7 +30,7 @@ __version__: str = _core.__version__
 
 # These load on first use. They are not in __all__, so that `import *` needs no extra.
 _ESTIMATORS = ("RBoostClassifier", "RBoostRanker", "RBoostRegressor")
-_MODULES = ("plot", "sklearn")
+_MODULES = ("plot", "sklearn", "xgboost")
 
 if TYPE_CHECKING:
     from rboost.sklearn import RBoostClassifier as RBoostClassifier

@@ -17,7 +17,8 @@ from rboost._features import Features
 from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
-from rboost._params import Parameters, checked, thread_count, whole
+from rboost._params import Parameters, checked, thread_count
+from rboost._scalars import whole
 from rboost._schema import Schema
 from rboost._training import Run
 from rboost._tree import Tree, Trees

@@ -13,7 +13,7 @@ from rboost._arrays import Floats, as_array, as_numbers, as_rows
 from rboost._calling import BoundFunction
 from rboost._dataset import Dataset
 from rboost._differences import Differences
-from rboost._messages import unknown
+from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
 MAX_OUTPUTS = 10_000
@@ -64,8 +64,7 @@ class Objective:
             raise ValueError(f"n_outputs must be an integer from 1 to {MAX_OUTPUTS}, got {count!r}")
         allowed = _LINKS if isinstance(self.link, str) else _LINKS[:3]
         for link in self._links:
-            if link not in allowed:
-                raise ValueError(unknown("link", link, allowed))
+            choice("link", link, allowed)
         if len(self._links) != self.n_outputs:
             raise ValueError(
                 f"link has {len(self._links)} entries, but n_outputs is {self.n_outputs}"
@@ -146,9 +145,7 @@ class BoundObjective:
         labels = self._data._labels
         if self._loss is not None and labels.ndim == 1 and self._objective._links[0] == "identity":
             median = guess.copy()
-            median[0] = np.median(
-                labels if self._data._weights is None else labels[self._data._weights > 0]
-            )
+            median[0] = np.median(labels[self.differences.typical_rows])
             at_zero, at_median = (
                 self._data._mean(self.loss(self.constant(c))) for c in (guess, median)
             )

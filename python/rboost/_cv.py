@@ -1,10 +1,11 @@
 """Cross-validation, with folds that advance together."""
 
 import copy
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from rboost._dataset import Dataset, as_dataset
 from rboost._fitted import History
 from rboost._keywords import spell_checked
 from rboost._loop import Loop
+from rboost._messages import blaming
+from rboost._metrics import listed_metrics
 from rboost._params import Parameters, checked
-from rboost._splitting import Parts, Split, make_folds
+from rboost._splitting import Parts, Split, make_folds, warn_of_split_queries
 from rboost._stopping import Stopping
 from rboost._training import Run, read_objective
 from rboost.objectives import Builtin, Softmax
@@ -27,6 +30,10 @@ if TYPE_CHECKING:
 
 # Past this many cells, one fold's round keeps the threads busy, and is long enough to need Ctrl-C.
 _SIDE_BY_SIDE_CELLS = 20_000_000
+# Only the main thread sees Ctrl-C, so it keeps the rounds that take longer than this for a fold.
+_SIDE_BY_SIDE_SECONDS = 0.2
+
+_Map: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,11 +146,13 @@ def cv(
         objective = replace(objective, n_classes=max(2, int(np.nan_to_num(data._labels).max()) + 1))
     strata = _strata(stratified, objective, data._labels)
     splits = make_folds(folds, data, strata, groups, params.random_state)
+    warn_of_split_queries(splits, data)
     each = replace(params, objective=objective, early_stopping_rounds=None, target_loss=None)
     parts = Parts(data)
 
-    def start(split: Split) -> Run:
-        train, held = map(parts.take, split)
+    def start(number: int) -> Run:
+        with blaming(number, "fold"):
+            train, held = map(parts.take, splits[number])
         if estimator is not None:
             train, held = estimator._weigh(train, held)
         sets = {"train": train, "valid": held} if return_train_score else {"valid": held}
@@ -153,8 +162,15 @@ def cv(
 
     with ExitStack() as stack:
         apply = _mapper(stack, each, data, len(splits))
-        together = _Folds(params, list(apply(start, splits)), apply)
-        runs, stopping = together.runs, together.stopping
+        try:
+            runs = list(apply(start, list(range(len(splits)))))
+        except ValueError:
+            if isinstance(objective, Builtin):
+                # A fault of the whole data is best told with the caller's row numbers.
+                Run(each, data, {"valid": data}, None)
+            raise
+        together = _Folds(params, runs, apply)
+        stopping = together.stopping
         boosters = loop.run(
             together,
             lambda: [template._holding(run.snapshot()) for run in runs],
@@ -180,16 +196,23 @@ def cv(
 class _Folds:
     """Runs that advance together. Their history is the mean of theirs."""
 
-    def __init__(self, params: Parameters, runs: list[Run], apply: Callable[..., Any]) -> None:
+    def __init__(self, params: Parameters, runs: list[Run], apply: _Map) -> None:
         self.params = params
         self.runs = runs
         self.n_rounds = 0
         self.history: History = copy.deepcopy(runs[0].history)
         self.stopping = Stopping(params, runs[0].evaluations["valid"].gauges)
         self._apply = apply
+        self._is_brief = False
 
     def step(self, learning_rate: float) -> None:
-        list(self._apply(lambda run: run.step(learning_rate), self.runs))
+        def timed_step(run: Run) -> float:
+            began = time.perf_counter()
+            run.step(learning_rate)
+            return time.perf_counter() - began
+
+        apply = self._apply if self._is_brief else _in_turn
+        self._is_brief = max(apply(timed_step, self.runs)) < _SIDE_BY_SIDE_SECONDS
         for name, metrics in self.history.items():
             for metric, means in metrics.items():
                 total = sum(run.history[name][metric][-1] for run in self.runs)
@@ -209,14 +232,15 @@ class _Folds:
         }
 
 
-def _mapper(
-    stack: ExitStack, params: Parameters, data: Dataset, n_folds: int
-) -> Callable[..., Any]:
+def _in_turn(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """Unlike `map`, this lets a StopIteration from a user's code through."""
+    return [function(item) for item in items]
+
+
+def _mapper(stack: ExitStack, params: Parameters, data: Dataset, n_folds: int) -> _Map:
     """Choose a `map` over the folds: on threads, unless they are large or call a user's code."""
-    metrics: Any = params.eval_metric
-    metrics = metrics if isinstance(metrics, list | tuple) else [metrics]
     is_builtin = isinstance(params.objective, Builtin) and all(
-        isinstance(metric, str | None) for metric in metrics
+        isinstance(metric, str | None) for metric in listed_metrics(params.eval_metric)
     )
     n_threads = min(n_folds, params.n_jobs or _core.available_threads())
     if (
@@ -224,7 +248,7 @@ def _mapper(
         or not is_builtin
         or len(data) * data._features.n_columns > _SIDE_BY_SIDE_CELLS
     ):
-        return map
+        return _in_turn
     from concurrent.futures import ThreadPoolExecutor  # Slow to import.
 
     return stack.enter_context(ThreadPoolExecutor(n_threads)).map

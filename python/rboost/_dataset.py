@@ -34,8 +34,9 @@ class Dataset:
         Added to the raw score, such as the log of an exposure.
     qid : array of shape (n,), optional
         Each row's query, for ranking: numbers or text, in any order.
-    extra : mapping of str to array, optional
-        Per-row columns that a custom loss or metric receives by name.
+    extra : mapping of str to array, or data frame, optional
+        Per-row columns that a custom loss or metric receives by name. scikit-learn's
+        cross-validation splits the rows of a frame, but not those of a mapping.
     """
 
     def __init__(
@@ -123,9 +124,12 @@ def _per_row(values: Any, name: str, n_rows: int) -> Array:
 
 
 def _extra_columns(extra: Any, n_rows: int) -> dict[str, Array]:
-    if not hasattr(extra, "items"):
+    if hasattr(type(extra), "columns"):
+        names = getattr(extra, "column_names", extra.columns)  # pyarrow's columns are arrays.
+        extra = {name: extra[name] for name in names}
+    if not isinstance(extra, Mapping):
         raise TypeError(f"extra must map names to columns, got {type(extra).__name__}")
-    for name, _ in extra.items():
+    for name in extra:
         if not isinstance(name, str) or name in _RESERVED:
             raise ValueError(f"extra's names must be text other than {_RESERVED}, got {name!r}")
     return {name: _per_row(values, f"extra[{name!r}]", n_rows) for name, values in extra.items()}

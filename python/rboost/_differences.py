@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rboost._arrays import Floats
+from rboost._arrays import Array, Floats
 from rboost._dataset import Dataset
 
 _EPSILON = np.finfo(np.float64).eps
@@ -14,6 +14,7 @@ _STEP = 2.0**-13
 _COARSE = 2.0**-7
 _SHRINK = 2.0**-7
 _MAX_SHRINKS = 12
+_PROBE_ROWS = 2048
 # A loss is V-shaped if this share of its rows lie on straight sides of about equal slope. Its wide
 # differences then reach this many median residuals to each side.
 _STRAIGHT_SHARE = 0.8
@@ -33,7 +34,13 @@ class Differences:
         self._steps: dict[int, float] = {}
         # Spaced rows are enough to judge a scale.
         counted = np.arange(len(data)) if data._weights is None else np.flatnonzero(data._weights)
-        self._probe = counted[:: max(1, len(counted) // 2048)]
+        self._probe = counted[:: max(1, len(counted) // _PROBE_ROWS)]
+        # What shapes the model must see integer weights as repeated rows.
+        self.typical_rows = self._probe
+        if data._weights is not None and not (data._weights % 1).any():
+            ends = data._weights.cumsum()
+            places = np.arange(0, ends[-1], max(1, ends[-1] // _PROBE_ROWS))
+            self.typical_rows = ends[:-1].searchsorted(places, side="right")
 
     def derivatives(self, scores: Floats, *, to_shape_trees: bool = False) -> tuple[Floats, Floats]:
         """Return every output's gradients and hessians.
@@ -46,7 +53,8 @@ class Differences:
         pairs = [self._fine(scores, output, centre) for output in range(len(scores))]
         for output, (gradient, hessian) in enumerate(pairs):
             if to_shape_trees and self._is_v_shaped(output, gradient, hessian):
-                width = _WIDE * self._first_step(scores, output) / _STEP
+                width = _WIDE * self._scale(scores, output, self.typical_rows)
+                width = max(width, self._steps[output])
                 with np.errstate(all="ignore"):
                     wide = self._sides(scores, output, width)[0]
                 if np.isfinite(wide).all():
@@ -83,18 +91,21 @@ class Differences:
             )
 
     def _first_step(self, scores: Floats, output: int) -> float:
+        return _STEP * self._scale(scores, output, self._probe)
+
+    def _scale(self, scores: Floats, output: int, rows: Array) -> float:
         """Follow the spread of the residuals under an identity link; else the scale is 1."""
         scale = 1.0
         if self._links[output] == "identity":
-            labels = self._labels[self._probe].reshape(len(self._probe), -1)
+            labels = self._labels[rows].reshape(len(rows), -1)
             column = output if labels.shape[1] == len(scores) else 0
-            residuals = np.abs(labels[:, column] - scores[output, self._probe])
+            residuals = np.abs(labels[:, column] - scores[output, rows])
             if residuals.any():
                 # The quantile keeps the step from following residuals that are nearly exact.
                 scale = max(
                     np.median(residuals[residuals > 0]), 1e-3 * np.quantile(residuals, 0.95)
                 )
-        return float(_STEP * scale)
+        return float(scale)
 
     def _fine(self, scores: Floats, output: int, centre: Floats) -> tuple[Floats, Floats]:
         """Differentiate by one output, with a shorter step for as long as it proves too long."""
@@ -130,11 +141,12 @@ class Differences:
         return _rounded((above - below) / (2 * steps), _GRADIENT_BITS), above + below, steps
 
     def _is_v_shaped(self, output: int, gradient: Floats, hessian: Floats) -> bool:
-        slopes = gradient[self._probe][hessian[self._probe] == 0]
+        rows = self.typical_rows
+        slopes = gradient[rows][hessian[rows] == 0]
         rising, falling = slopes[slopes > 0], -slopes[slopes < 0]
         return bool(
             self._links[output] == "identity"
-            and len(rising) + len(falling) > _STRAIGHT_SHARE * len(self._probe)
+            and len(rising) + len(falling) > _STRAIGHT_SHARE * len(rows)
             and len(rising) > 0
             and len(falling) > 0
             and 0.8 < rising.mean() / falling.mean() < 1.25

@@ -17,10 +17,10 @@ from rboost._evaluation import is_same_data, named_entries
 from rboost._features import Features
 from rboost._fitted import History
 from rboost._keywords import spell_checked
-from rboost._messages import require
+from rboost._messages import blaming, require
 from rboost._params import NAMES, Parameters, checked
 from rboost._splitting import Parts, hold_out
-from rboost._training import blaming
+from rboost._tree import Tree
 
 if TYPE_CHECKING:
     # scikit-learn has no types, and mypy would not see the fields of a class with untyped bases.
@@ -130,6 +130,16 @@ class Estimator(Parameters, BaseEstimator):
         return names
 
     @property
+    def trees_(self) -> Sequence[Tree]:
+        """The trees, round after round, and within a round by output."""
+        return self._require_fit().trees_
+
+    @property
+    def base_score_(self) -> float | Floats:
+        """The starting raw score: a number, or an array with one for each output."""
+        return self._require_fit().base_score_
+
+    @property
     def n_rounds_(self) -> int:
         """The number of rounds that the model keeps."""
         return self._require_fit().n_rounds_
@@ -163,6 +173,9 @@ class Estimator(Parameters, BaseEstimator):
     ) -> tuple[Booster, Dataset]:
         """Return the unfitted `Booster` and its data. This may set fitted attributes."""
         booster = Booster(**{name: getattr(self, name) for name in NAMES})
+        seed: Any = self.random_state
+        if isinstance(seed, np.random.RandomState):
+            booster.random_state = int(seed.randint(2**31 - 1))
         return booster, as_dataset(X, y, sample_weight, **columns)
 
     def _read_evaluation(self, entry: Any) -> Dataset:

@@ -1,12 +1,13 @@
 """Evaluation sets, scored after each round."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from rboost import _core
 from rboost._arrays import Floats, as_rows
 from rboost._dataset import Dataset
-from rboost._messages import warn
+from rboost._messages import blaming, warn
 from rboost._metrics import Gauge
 from rboost._schema import Schema
 
@@ -40,7 +41,8 @@ def named_sets(eval_set: Any, train: Dataset) -> dict[str, Dataset]:
     sets = {}
     for name, entry in named_entries(eval_set).items():
         if not isinstance(entry, Dataset):
-            entry = train if is_same_data(entry, *train._given) else Dataset(*entry)
+            with blaming(name):
+                entry = train if is_same_data(entry, *train._given) else Dataset(*entry)
         if train._margin is not None and entry._margin is None:
             warn(f"the training data has a base_margin, but {name!r} lacks one: use a Dataset")
         sets[name] = entry
@@ -50,7 +52,8 @@ def named_sets(eval_set: Any, train: Dataset) -> dict[str, Dataset]:
 class Evaluation:
     """One evaluation set's running scores, and its metrics' values after each round."""
 
-    def __init__(self, data: Dataset, gauges: list[Gauge], n_jobs: int | None) -> None:
+    def __init__(self, name: str, data: Dataset, gauges: list[Gauge], n_jobs: int | None) -> None:
+        self._name = name
         self.data = data
         self.gauges = gauges
         self.history: dict[str, list[float]] = {gauge.name: [] for gauge in gauges}
@@ -68,9 +71,9 @@ class Evaluation:
             model.add_round(round_, self._table, scores, self._n_jobs)
         predictions = model.apply_link(scores, self._n_jobs)
         for gauge in self.gauges:
-            self.history[gauge.name].append(
-                gauge.measure(scores if gauge.takes_raw else predictions)
-            )
+            with blaming(self._name) if gauge.is_builtin else nullcontext():
+                value = gauge.measure(scores if gauge.takes_raw else predictions)
+            self.history[gauge.name].append(value)
 
     def predict(self, model: _core.Model, n_rounds: int) -> Floats:
         """Predict these rows from the first rounds."""

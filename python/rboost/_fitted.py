@@ -11,7 +11,7 @@ import numpy as np
 from rboost import _core
 from rboost._messages import counted
 from rboost._metrics import Metric
-from rboost._params import NAMES, Parameters, check_names
+from rboost._params import NAMES, Parameters, check_names, checked
 from rboost._schema import Schema
 from rboost.objectives import Builtin
 
@@ -43,6 +43,7 @@ class Fitted:
 
     def metadata(self, params: Parameters, **more: Any) -> str:
         """Write what a model file keeps beside the trees."""
+        checked(params)  # A wrong value, set since the fit, could make the file unreadable.
         history = {
             data: {
                 metric: [v if math.isfinite(v) else str(v) for v in values]

@@ -7,7 +7,7 @@ import numpy as np
 
 from rboost._arrays import Floats
 from rboost._fitted import Fitted
-from rboost._messages import unknown
+from rboost._scalars import choice
 from rboost._schema import Schema
 from rboost._tree import Tree, Trees
 
@@ -26,8 +26,7 @@ def one_line(text: object) -> str:
 
 def importances(fitted: Fitted, kind: Importance, normalize: bool) -> Floats:
     """Add up each feature's splits."""
-    if kind not in get_args(Importance):
-        raise ValueError(unknown("kind of importance", kind, get_args(Importance)))
+    choice("kind of importance", kind, get_args(Importance))
     totals = np.zeros(fitted.schema.n_features)
     for index in range(fitted.model.n_trees):
         nodes = fitted.model.tree(index)

@@ -43,6 +43,8 @@ def takes_parameters(cls: type[_Model]) -> type[_Model]:
     def explain_absence(self: Any, name: str) -> Any:
         if name.startswith("_") or hasattr(type(self), name):
             return object.__getattribute__(self, name)  # Raises a property's own error.
+        if hasattr(vars(self).get("booster_"), name):
+            raise AttributeError(f"{type(self).__name__} has no {name!r}: use .booster_.{name}")
         public = (known for known in object.__dir__(self) if not known.startswith("_"))
         raise AttributeError(f"{type(self).__name__} has an {unknown('attribute', name, public)}")
 

@@ -5,17 +5,48 @@ import importlib
 import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
+
+# Other libraries' words, for which the nearest spelling would be no help or the wrong one.
+_SYNONYMS = {
+    "alpha": "reg_alpha",
+    "bagging_fraction": "subsample",
+    "cv": "folds",
+    "eta": "learning_rate",
+    "feature_fraction": "colsample_bytree",
+    "group": "qid",
+    "l2_regularization": "reg_lambda",
+    "loss": "objective",
+    "max_iter": "n_estimators",
+    "min_samples_leaf": "min_child_weight",
+    "mse": "squared_error",
+    "multiclass": "softmax",
+    "nthread": "n_jobs",
+    "num_boost_round": "n_estimators",
+    "seed": "random_state",
+}
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> str:
     """Say that `given` is not a known name, and suggest the nearest one or list them."""
-    names = list(known)
-    if nearest := difflib.get_close_matches(str(given), names, n=1):
+    names, text = list(known), str(given)
+    alike = [name for name in names if name.lower() == text.lower() or name == _SYNONYMS.get(text)]
+    if nearest := alike or difflib.get_close_matches(text, names, n=1):
         return f"unknown {what} {given!r}; did you mean {nearest[0]!r}?"
     listed = ", ".join(map(repr, names[:40])) + (", ..." if len(names) > 40 else "")
     return f"unknown {what} {given!r}; choose from {listed}"
+
+
+@contextmanager
+def blaming(name: str | int, what: str = "the evaluation set") -> Iterator[None]:
+    """Name some data in the errors that it causes. A user's code must run outside this."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"in {what} {name!r}: {error}") from None
 
 
 def counted(count: int, noun: str) -> str:

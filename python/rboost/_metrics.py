@@ -1,7 +1,7 @@
 """What is measured on the evaluation sets."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,19 +50,32 @@ class Gauge(NamedTuple):
     """Takes predictions of shape (k, n), or raw scores if `takes_raw`."""
     takes_raw: bool = False
     columns_used: frozenset[str] = frozenset()
+    is_builtin: bool = False
+
+    def check_labels(self, n_outputs: int, n_rows: int) -> None:
+        """Refuse labels that a built-in metric cannot measure, before any round is spent."""
+        if self.is_builtin:  # Equal shares are in the domain of every metric.
+            self.measure(np.full((n_outputs, n_rows), 1 / max(n_outputs, 2)))
+
+
+def listed_metrics(eval_metric: Any) -> list[Any]:
+    """Read one metric, or a list of them, as a list."""
+    return list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric]
 
 
 def gauges(
     eval_metric: Any, objective: Builtin | Objective, data: Dataset, n_jobs: int | None
 ) -> list[Gauge]:
     """Bind the metrics that `eval_metric` lists, or else the objective's own, to `data`."""
+    has_loss = isinstance(objective, Objective) and objective.loss is not None
+    own = objective.default_metric if isinstance(objective, Builtin) else objective.name or "loss"
     if eval_metric is None:
-        if isinstance(objective, Objective):
-            return [] if objective.loss is None else [_mean_loss(objective, data)]
-        eval_metric = objective.default_metric
+        eval_metric = [own] if has_loss or isinstance(objective, Builtin) else []
     bound: list[Gauge] = []
-    for metric in eval_metric if isinstance(eval_metric, list | tuple) else [eval_metric]:
-        if isinstance(metric, str):
+    for metric in listed_metrics(eval_metric):
+        if isinstance(objective, Objective) and has_loss and metric == own:
+            gauge = _mean_loss(own, objective, data)
+        elif isinstance(metric, str):
             gauge = _builtin(metric, objective, data, n_jobs)
         elif isinstance(metric, Metric):
             gauge = _custom(metric, data)
@@ -86,14 +99,16 @@ def _builtin(name: str, objective: Builtin | Objective, data: Dataset, n_jobs: i
         except ValueError as error:
             raise ValueError(f"cannot measure {name!r}: {error}") from None
 
-    return Gauge(name, metric.greater_is_better, measure)
+    return Gauge(name, metric.greater_is_better, measure, is_builtin=True)
 
 
-def _mean_loss(objective: Objective, data: Dataset) -> Gauge:
-    loss = BoundObjective(objective, data).loss
-    return Gauge(
-        objective.name or "loss", False, lambda raw: data._mean(loss(raw.copy())), takes_raw=True
-    )
+def _mean_loss(name: str, objective: Objective, data: Dataset) -> Gauge:
+    bound = BoundObjective(replace(objective, gradient=None), data)
+
+    def measure(raw: Floats) -> float:
+        return data._mean(bound.loss(raw.copy()))
+
+    return Gauge(name, False, measure, takes_raw=True, columns_used=frozenset(bound.columns_used()))
 
 
 def _custom(metric: Metric, data: Dataset) -> Gauge:

@@ -1,10 +1,8 @@
 """The parameters: each is declared, documented and checked here."""
 
 import json
-import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
@@ -14,6 +12,7 @@ from rboost import _core
 from rboost._custom import Objective
 from rboost._messages import unknown
 from rboost._metrics import Metric
+from rboost._scalars import choice, real, whole
 from rboost._schema import Schema
 from rboost.objectives import Builtin
 
@@ -127,6 +126,11 @@ def checked(given: Parameters) -> Parameters:
     params = Parameters(**{name: _plain(name, getattr(given, name)) for name in NAMES})
     if params.categorical_features is not None:
         params.categorical_features = _listed("categorical_features", params.categorical_features)
+    if not isinstance(params.monotone_constraints, Mapping | None):
+        raise TypeError(
+            "monotone_constraints must map columns to 1 or -1, as in {'age': 1, 3: -1}, "
+            f"got {params.monotone_constraints!r}"
+        )
     _core.check_params(json.dumps(_engine_scalars(params)), 0)
     return params
 
@@ -165,7 +169,7 @@ def base_scores(params: Parameters) -> list[float] | None:
     if params.base_score is None:
         return None
     return [
-        _real("base_score", score) for score in np.ravel(np.array(params.base_score, dtype=object))
+        real("base_score", score) for score in np.ravel(np.array(params.base_score, dtype=object))
     ]
 
 
@@ -184,33 +188,17 @@ def _plain(name: str, value: Any) -> Any:
         return thread_count(value)
     if name == "random_state" and value is None:
         return 0
+    if name == "verbose" and value is not None:
+        if not isinstance(value, numbers.Integral | np.bool_):
+            raise TypeError(f"verbose must be True, False or None, got {value!r}")
+        return int(value) > 0  # LightGBM's users write -1 for silence.
     if not _is_scalar(declared) or (value is None and type(None) in get_args(declared)):
         return value
     if get_origin(declared) is Literal:
-        if not isinstance(value, str) or value not in get_args(declared):
-            raise ValueError(unknown(name, value, get_args(declared)))
-        return value
+        return choice(name, value, get_args(declared))
     if declared == int | None and isinstance(value, numbers.Integral) and int(value) < 1:
         raise ValueError(f"{name} must be at least 1, or None for no limit, got {value}")
-    return whole(name, value) if declared in (int, int | None) else _real(name, value)
-
-
-def whole(name: str, value: Any) -> int:
-    """Check that `value` is a count."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if not 0 <= int(value) < 2**63:
-        raise ValueError(f"{name} must be at least 0 and below 2**63, got {value}")
-    return int(value)
-
-
-def _real(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    with suppress(OverflowError):
-        if math.isfinite(value):
-            return float(value)
-    raise ValueError(f"{name} must be finite, got {value}")
+    return whole(name, value) if declared in (int, int | None) else real(name, value)
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -219,12 +207,8 @@ def _listed(name: str, values: Any) -> list[Any]:
     return list(values)
 
 
-def _monotone_signs(constraints: Any, schema: Schema) -> list[int]:
+def _monotone_signs(constraints: Mapping[Any, int], schema: Schema) -> list[int]:
     name = "monotone_constraints"
-    if not isinstance(constraints, Mapping):
-        raise TypeError(
-            f"{name} must map columns to 1 or -1, as in {{'age': 1, 3: -1}}, got {constraints!r}"
-        )
     signs = [0] * schema.n_features
     for key, sign in constraints.items():
         position = schema.position(key, name)

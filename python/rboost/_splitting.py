@@ -1,16 +1,18 @@
 """Which rows are held out, and the datasets that parts of the rows make."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rboost._arrays import Array, as_rows
-from rboost._columns import Column
+from rboost._columns import Column, compacted
 from rboost._dataset import Dataset, group_numbers
 from rboost._features import Features
+from rboost._messages import warn
 
 Rows: TypeAlias = NDArray[np.intp]
 Split: TypeAlias = tuple[Rows, Rows]
@@ -43,6 +45,20 @@ def make_folds(
     if not splits:
         raise ValueError("folds is empty. A generator can be used only once")
     return splits
+
+
+def warn_of_split_queries(splits: list[Split], data: Dataset) -> None:
+    """Warn if a fold trains on some rows of a query, and is measured on others."""
+    if data._qid is None:
+        return
+    queries = group_numbers(data._qid, "qid", len(data))
+    for number, (train, held) in enumerate(splits):
+        if np.isin(queries[held], queries[train]).any():
+            warn(
+                f"fold {number} trains on rows of its held-out queries, which flatters its score; "
+                "give a number of folds, or a splitter that keeps each qid whole"
+            )
+            return
 
 
 def hold_out(fraction: Any, data: Dataset, strata: Array | None, seed: int) -> Split:
@@ -104,12 +120,13 @@ class Parts:
         self._columns = (
             [whole.column(at) for at in range(whole.n_columns)] if self._matrix is None else []
         )
+        self._category = cache(whole.category)
 
     def take(self, rows: Rows) -> Dataset:
         """Return these rows, with all that belongs to them."""
         data = self._data
         features = (
-            _SomeRows(data._features, self._columns, rows)
+            _SomeRows(data._features, self._columns, self._category, rows)
             if self._matrix is None
             else Features(self._matrix[rows], data._features.absent)
         )
@@ -126,20 +143,27 @@ class Parts:
 class _SomeRows(Features):
     """Rows of columns that were already read."""
 
-    def __init__(self, whole: Features, columns: list[Column], rows: Rows) -> None:
+    def __init__(
+        self, whole: Features, columns: list[Column], category: Callable[[int], Column], rows: Rows
+    ) -> None:
         vars(self).update(vars(whole), n_rows=len(rows))
         self._whole_columns = columns
+        self._whole_category = category
         self._rows = rows
 
     def column(self, position: int) -> Column:
-        """Read one column, without the undeclared levels that only other rows have."""
+        """Read one column."""
+        return self._part_of(self._whole_columns[position])
+
+    def category(self, position: int) -> Column:
+        """Read numbers as levels from the source, where long integers are still exact."""
         whole = self._whole_columns[position]
-        values, levels = whole.values.take(self._rows), whole.levels
-        if levels is None or whole.is_declared:
+        return self._part_of(self._whole_category(position) if whole.kind == "number" else whole)
+
+    def _part_of(self, whole: Column) -> Column:
+        """Take the rows, without the undeclared levels that only other rows have."""
+        values = whole.values.take(self._rows)
+        if whole.levels is None or whole.is_declared:
             return whole._replace(values=values)
-        is_used = np.zeros(len(levels) + 1, bool)
-        is_used[values] = True
-        used = np.flatnonzero(is_used[:-1])
-        codes = np.full(len(is_used), -1, np.int32)  # The last entry serves the code -1.
-        codes[used] = np.arange(len(used))
-        return whole._replace(values=codes.take(values), levels=[levels[code] for code in used])
+        codes, examples = compacted(values)
+        return whole._replace(values=codes, levels=[whole.levels[at] for at in values[examples]])

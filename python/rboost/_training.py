@@ -1,19 +1,15 @@
 """One fit, a round at a time."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from rboost import _core
 from rboost._custom import BoundObjective, Objective
 from rboost._dataset import Dataset
 from rboost._evaluation import Evaluation
 from rboost._fitted import Fitted, History
-from rboost._messages import warn
+from rboost._messages import blaming, warn
 from rboost._metrics import gauges
 from rboost._params import Parameters, base_scores, engine_params
 from rboost._schema import Schema
@@ -127,10 +123,16 @@ class Run:
             if isinstance(self._engine_objective, str):
                 _core.check_labels(self._engine_objective, data._targets, len(model.base_score))
             bound = gauges(params.eval_metric, self._objective, data, params.n_jobs)
-            evaluation = Evaluation(data, bound, params.n_jobs)
+            for gauge in bound:
+                gauge.check_labels(len(model.base_score), len(data))
+            evaluation = Evaluation(name, data, bound, params.n_jobs)
             # The trainer has the training data's scores, though not those of earlier rounds.
             if data is not self._train or self.n_rounds:
                 evaluation.start(model, self.schema)
+        on_train = gauges(params.eval_metric, self._objective, self._train, params.n_jobs)
+        used = {column for gauge in on_train for column in gauge.columns_used}
+        if lacking := (used & self._train._extra.keys()) - data._extra.keys():
+            warn(f"{name!r} lacks the extra columns {sorted(lacking)}: use a Dataset")
         return evaluation
 
     def _replay(self, previous: Fitted) -> None:
@@ -151,11 +153,13 @@ class Run:
             cover = model.tree(index)["cover"]
             if len(cover) > 1 or cover[0] >= 2 * least:
                 return
-        if model.n_trees and np.ptp(self._train._labels) > 0:
+        labels = self._train._labels
+        if model.n_trees and (labels != labels[0]).any():
             warn(
                 f"no split was made: the hessians, times any sample_weight, sum to "
                 f"{cover[0]:.3g}, but each child needs min_child_weight={least:g}. Scale the "
-                "weights or the loss up, or lower min_child_weight and reg_lambda"
+                "weights or the loss up, or lower min_child_weight and reg_lambda. A loss with no "
+                "slope, such as a step function, gives no split at any scale"
             )
 
 
@@ -171,15 +175,6 @@ def read_objective(objective: Any, train: Dataset) -> Builtin | Objective:
         "objective must be a name, an object from rboost.objectives, a function or an "
         f"rboost.Objective, got {objective!r}"
     )
-
-
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    """Name the evaluation set in the errors that its data causes."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"in the evaluation set {name!r}: {error}") from None
 
 
 def _bins(train: Dataset, params: Parameters, previous: Fitted | None) -> tuple[Schema, _core.Bins]:

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 
 from rboost._loop import State
-from rboost._params import whole
+from rboost._scalars import whole
 
 __all__ = ["Callback", "Checkpoint", "LearningRateScheduler", "State", "TimeLimit"]
 
@@ -85,8 +85,7 @@ class Checkpoint(Callback):
     every: int = 10
 
     def __post_init__(self) -> None:
-        if whole("every", self.every) == 0:
-            raise ValueError("every must be at least 1, got 0")
+        whole("every", self.every, 1)
 
     def before_fit(self, state: State) -> None:
         """Fail before any work is lost."""

@@ -4,8 +4,6 @@
 ``Quantile([0.1, 0.5, 0.9])``.
 """
 
-import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, ClassVar, Literal
@@ -13,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from rboost._messages import unknown
+from rboost._scalars import choice, positive, real, whole
 
 __all__ = [
     "AFT",
@@ -98,7 +97,7 @@ class Huber(Builtin):
     delta: float = 1.0
 
     def _checked(self) -> dict[str, Any]:
-        return {"delta": _positive("delta", self.delta)}
+        return {"delta": positive("delta", self.delta)}
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Quantile(Builtin):
 
     def _checked(self) -> dict[str, Any]:
         given = np.atleast_1d(np.array(self.quantiles, dtype=object))
-        quantiles = [_number("quantiles", quantile) for quantile in given]
+        quantiles = [real("quantiles", quantile) for quantile in given]
         if not quantiles or not all(0 < quantile < 1 for quantile in quantiles):
             raise ValueError(f"quantiles must be above 0 and below 1, got {self.quantiles!r}")
         if quantiles != sorted(set(quantiles)):
@@ -172,7 +171,7 @@ class Tweedie(Builtin):
     power: float = 1.5
 
     def _checked(self) -> dict[str, Any]:
-        if not 1 <= _number("power", self.power) <= 2:
+        if not 1 <= real("power", self.power) <= 2:
             raise ValueError(f"power must be between 1 and 2, got {self.power}")
         return {"power": float(self.power)}
 
@@ -209,7 +208,7 @@ class Softmax(Builtin):
 
     def _checked(self) -> dict[str, Any]:
         given = self.n_classes
-        return {"n_classes": None if given is None else _count("n_classes", given, 2)}
+        return {"n_classes": None if given is None else whole("n_classes", given, 2)}
 
 
 @dataclass(frozen=True)
@@ -241,8 +240,8 @@ class LambdaRank(Builtin):
         return self.metric
 
     def _checked(self) -> dict[str, Any]:
-        _check_choice("metric", self.metric, ("ndcg", "map"))
-        _check_choice("gain", self.gain, ("exponential", "linear"))
+        choice("metric", self.metric, ("ndcg", "map"))
+        choice("gain", self.gain, ("exponential", "linear"))
         return _pair_settings(self)
 
 
@@ -298,36 +297,11 @@ class AFT(Builtin):
     scale: float = 1.0
 
     def _checked(self) -> dict[str, Any]:
-        _check_choice("distribution", self.distribution, ("normal", "logistic", "extreme"))
-        return {"scale": _positive("scale", self.scale)}
-
-
-def _number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    return float(value)
-
-
-def _positive(name: str, value: Any) -> float:
-    if not 0 < _number(name, value) < math.inf:
-        raise ValueError(f"{name} must be finite and above 0, got {value}")
-    return float(value)
-
-
-def _count(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if not least <= int(value) < 2**63:
-        raise ValueError(f"{name} must be at least {least} and below 2**63, got {value}")
-    return int(value)
-
-
-def _check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(unknown(name, value, choices))
+        choice("distribution", self.distribution, ("normal", "logistic", "extreme"))
+        return {"scale": positive("scale", self.scale)}
 
 
 def _pair_settings(objective: LambdaRank | Pairwise) -> dict[str, Any]:
     if not isinstance(objective.normalize, bool | np.bool_):
         raise TypeError(f"normalize must be True or False, got {objective.normalize!r}")
-    return {"top": _count("top", objective.top, 1), "normalize": bool(objective.normalize)}
+    return {"top": whole("top", objective.top, 1), "normalize": bool(objective.normalize)}

@@ -14,7 +14,7 @@ from rboost._estimator import ClassifierMixin, Estimator, RegressorMixin
 from rboost._keywords import takes_parameters
 from rboost._metrics import gauges
 from rboost._params import thread_count
-from rboost.objectives import Builtin
+from rboost.objectives import Builtin, LambdaRank
 
 # isort: split
 # These come second, since the import above says how to install scikit-learn.
@@ -178,9 +178,10 @@ class RBoostRanker(Estimator):
     _kind = "RBoostRanker"
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, qid: Any = None) -> float:
-        """Return the mean NDCG of the queries."""
+        """Return the mean NDCG of the queries, with the gain of a `LambdaRank` objective."""
         data = _with_queries(as_dataset(X, y, sample_weight, qid=qid))
-        (ndcg,) = gauges("ndcg", Builtin.named("lambdarank"), data, thread_count(self.n_jobs))
+        objective = self.objective if isinstance(self.objective, LambdaRank) else LambdaRank()
+        (ndcg,) = gauges("ndcg", objective, data, thread_count(self.n_jobs))
         return ndcg.measure(self.predict(X)[None])
 
     def _read(

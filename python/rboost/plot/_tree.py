@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from rboost._inspection import feature_names, question, walk
-from rboost._params import whole
+from rboost._scalars import whole
 from rboost._schema import Schema
 from rboost._tree import Tree
 from rboost.plot._common import as_booster, axes, shortened

@@ -9,7 +9,7 @@ import pytest
 import rboost
 import xgboost
 from rboost import objectives
-from scipy import optimize
+from scipy import optimize, special
 
 N_ROWS = 120
 
@@ -234,3 +234,18 @@ def test_xgboosts_conventions_give_its_step(spec, theirs, labels, rng):
     model = xgboost.train(theirs | shared | {"eta": 1, "nthread": 1}, matrix, 1)
     found = data.fit(Spec(), base_score=0, **shared).predict(data.X, raw=True) + data.margin
     np.testing.assert_allclose(found, model.predict(matrix, output_margin=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [2, 10, 60])
+@pytest.mark.parametrize(("confidence", "bias"), [(8, 0), (24, 0), (8, 300)])
+def test_the_softmax_start_balances_the_classes_under_confident_margins(
+    n_classes, confidence, bias, rng
+):
+    guesses, weights = np.arange(1200) % n_classes, rng.uniform(0, 2, 1200)
+    y = np.where(np.arange(1200) < 30, 0, guesses)
+    margin = rng.normal(size=(1200, n_classes)) + bias * np.arange(n_classes) / n_classes
+    margin += confidence * np.eye(n_classes)[guesses]
+    model = rboost.Booster(objective="softmax", n_estimators=0)
+    start = model.fit(np.zeros((1200, 1)), y, weights, base_margin=margin).base_score_
+    totals = weights @ special.softmax(margin + start, axis=1)
+    np.testing.assert_allclose(totals, np.bincount(y, weights), rtol=1e-9)

@@ -2,7 +2,7 @@
 
 use super::location::{quantile, residuals};
 use super::pointwise::Pointwise;
-use super::{Derivatives, Domain, Objective, Start};
+use super::{Derivatives, Domain, Objective, Start, class_start};
 use crate::data::{Targets, row_blocks};
 use crate::error::{Result, ensure};
 use crate::kernels::math::sigmoid_pair;
@@ -129,33 +129,14 @@ impl Objective for Softmax {
         Ok(())
     }
 
-    /// Iterative scaling: add ln(observed / predicted share) to each class until they agree.
     fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
-        const MAX_STEPS: usize = 200;
-        let (n_rows, labels) = (targets.n_rows(), targets.labels());
-        let observed = targets.class_shares(self.n_classes, |row| labels[row] as usize);
-        let observed: Vec<f64> =
-            observed.into_iter().map(|share| libm::log(share.max(LEAST_SHARE))).collect();
-        let mut start = observed.clone();
-        for margin in margin.into_iter().cycle().take(MAX_STEPS) {
-            let mut shares = margin.to_vec();
-            for (scores, start) in shares.chunks_mut(n_rows).zip(&start) {
-                scores.iter_mut().for_each(|score| *score += start);
-            }
-            Link::Softmax.apply(&mut shares, n_rows, &Threads::default())?;
-            let mut longest = 0.0f64;
-            for ((start, observed), shares) in
-                start.iter_mut().zip(&observed).zip(shares.chunks(n_rows))
-            {
-                let step =
-                    observed - libm::log(targets.mean(|row| shares[row]).max(f64::MIN_POSITIVE));
-                *start += step;
-                longest = longest.max(step.abs());
-            }
-            if longest < 1e-11 {
-                break;
-            }
-        }
+        let labels = targets.labels();
+        let mut observed = targets.class_shares(self.n_classes, |row| labels[row] as usize);
+        observed.iter_mut().for_each(|share| *share = share.max(LEAST_SHARE));
+        let start = match margin {
+            Some(margin) => class_start::solve(targets, margin, &observed)?,
+            None => observed.into_iter().map(libm::log).collect(),
+        };
         let centre = start.iter().sum::<f64>() / self.n_classes as f64;
         Ok(Start::Known(start.into_iter().map(|score| score - centre).collect()))
     }

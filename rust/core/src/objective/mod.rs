@@ -3,6 +3,7 @@
 mod absolute;
 pub(crate) mod aft;
 mod builtin;
+mod class_start;
 mod classification;
 pub(crate) mod cox;
 mod distribution;

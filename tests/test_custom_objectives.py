@@ -428,3 +428,21 @@ def test_extra_columns_can_come_as_a_frame(problem, frame):
     model = Booster(objective=lambda y, raw, shift: (raw - y - shift, 1), n_estimators=0)
     model.fit(X, y, extra=frame({"shift": 5 - y}))
     assert model.base_score_ == pytest.approx(5)
+
+
+def test_outputs_in_very_different_units_are_all_learned(problem):
+    X, signal = problem
+    y = signal[:, None] * [1e6, 1e-6]
+    objective = Objective(loss=lambda y, raw: (y - raw) ** 2, n_outputs=2)
+    expected = held_out("squared_error", X, y, n_estimators=5)
+    np.testing.assert_allclose(held_out(objective, X, y, n_estimators=5), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("of_error", [np.sqrt, np.log1p, lambda error: np.log1p(error**2)])
+def test_a_concave_loss_learns_the_signal(problem, rng, of_error):
+    X, signal = problem
+    y = 300 * (signal + rng.normal(0, 0.1, len(signal)))
+    found = held_out(
+        Objective(loss=lambda y, raw: of_error(np.abs(y - raw))), X, y, n_estimators=50
+    )
+    assert np.abs(found / 300 - signal[N_TRAIN:]).mean() < 0.15 * np.abs(signal).mean()

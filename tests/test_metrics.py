@@ -302,3 +302,8 @@ def test_bad_predictions_are_refused_with_the_name_of_their_set():
 def test_rmse_holds_where_its_squares_would_not(scale):
     found = measure("rmse", scale * np.array([1, 7]), [0, 0])
     assert found == pytest.approx(5 * scale, rel=1e-11, abs=0)
+
+
+def test_a_word_is_not_taken_for_the_direction_of_a_metric():
+    with pytest.raises(TypeError, match="greater_is_better must be True or False"):
+        rboost.Metric(metrics.mean_absolute_error, "min")

@@ -12,7 +12,7 @@ from rboost import _core
 from rboost._arrays import Floats, as_array, as_numbers, as_rows
 from rboost._calling import BoundFunction
 from rboost._dataset import Dataset
-from rboost._differences import Differences
+from rboost._differences import Differences, row_sums
 from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
@@ -90,7 +90,7 @@ class BoundObjective:
         self._data = data
         self._loss = objective.loss and BoundFunction(objective.loss, data)
         self._gradient = objective.gradient and BoundFunction(objective.gradient, data)
-        self.differences = Differences(self.loss, data, objective._links)
+        self.differences = Differences(self._terms, data, objective._links)
 
     def columns_used(self) -> set[str]:
         """Name the per-row columns that reach the user's functions."""
@@ -98,6 +98,10 @@ class BoundObjective:
 
     def loss(self, scores: Floats) -> Floats:
         """Compute each row's loss."""
+        return row_sums(self._terms(scores))
+
+    def _terms(self, scores: Floats) -> Floats:
+        """Compute each row's loss, or its terms if the user's function leaves them unsummed."""
         assert self._loss is not None
         raw, name = as_rows(scores), self._loss.name
         returned = self._loss(raw)
@@ -109,7 +113,7 @@ class BoundObjective:
                 f"the loss {name}() must return one value for each row, of shape {raw.shape[:1]}, "
                 f"but returned the shape {losses.shape}"
             )
-        return losses.sum(axis=1) if losses.ndim == 2 else losses
+        return losses
 
     def derivatives(self, scores: Floats, output: int | None = None) -> tuple[Floats, Floats]:
         """Compute gradients and hessians, or with an `output`, at least its gradients."""

@@ -19,13 +19,20 @@ _PROBE_ROWS = 2048
 # differences then reach this many median residuals to each side.
 _STRAIGHT_SHARE = 0.8
 _WIDE = 2.0
+# So do those of a loss that is concave on this share of its rows.
+_CONCAVE_SHARE = 0.5
 # Only these bits of a difference are sure. Without the rest, equal derivatives come out equal.
 _GRADIENT_BITS = 28
 _HESSIAN_BITS = 16
 
 
+def row_sums(terms: Floats) -> Floats:
+    """Add up each row's terms, if there are several."""
+    return terms.sum(axis=1) if terms.ndim == 2 else terms
+
+
 class Differences:
-    """Differentiates ``loss(scores)``, which maps the shape (k, n) to (n,)."""
+    """Differentiates ``loss(scores)``, which maps the shape (k, n) to (n,), or to terms (n, m)."""
 
     def __init__(self, loss: Callable[[Floats], Floats], data: Dataset, links: list[str]) -> None:
         self._loss = loss
@@ -45,14 +52,15 @@ class Differences:
     def derivatives(self, scores: Floats, *, to_shape_trees: bool = False) -> tuple[Floats, Floats]:
         """Return every output's gradients and hessians.
 
-        The slope of a V-shaped loss says only which side a row is on. Trees are better shaped by a
-        difference across the typical residual, which also says how far. That comes with no
-        curvature, so the leaves are searched on the true `slopes`.
+        The slope of a V-shaped loss says only which side a row is on, and that of a concave one is
+        steepest for the rows that need it least. Trees are better shaped by a difference across the
+        typical residual, which says how far off a row is. That comes with no curvature, so the
+        leaves are searched on the true `slopes`.
         """
         centre = self._loss(scores).copy()
         pairs = [self._fine(scores, output, centre) for output in range(len(scores))]
         for output, (gradient, hessian) in enumerate(pairs):
-            if to_shape_trees and self._is_v_shaped(output, gradient, hessian):
+            if to_shape_trees and self._needs_width(output, gradient, hessian):
                 width = _WIDE * self._scale(scores, output, self.typical_rows)
                 width = max(width, self._steps[output])
                 with np.errstate(all="ignore"):
@@ -80,8 +88,8 @@ class Differences:
         steps = np.array([[self._first_step(scores, index)] for index in range(len(scores))])
         scores = scores + 64 * steps * random.standard_normal(scores.shape)
         still = random.random(scores.shape[1]) < 0.5
-        before = self._loss(scores).copy()
-        after = self._loss(np.where(still, scores, scores + 512 * steps))
+        before = row_sums(self._loss(scores)).copy()
+        after = row_sums(self._loss(np.where(still, scores, scores + 512 * steps)))
         with np.errstate(all="ignore"):
             changed = still & (np.abs(after - before) > 1e-12 * np.abs(before))
         if changed.any():
@@ -114,18 +122,25 @@ class Differences:
         with np.errstate(all="ignore"):
             for _ in range(_MAX_SHRINKS):
                 self._steps[output] = step
-                gradient, total, steps = self._sides(scores, output, step)
-                bend = total - 2 * centre
+                gradient, total, steps, moving = self._sides(scores, output, step)
+                middle = row_sums(centre[..., moving])
+                bend = total - 2 * middle
                 # A bend within the rounding of the three losses is no curvature at all.
                 bend[np.abs(bend) <= 16 * _EPSILON * (np.abs(total) + np.abs(gradient) * size)] = 0
                 hessian = _rounded(bend / steps / steps, _HESSIAN_BITS)
-                if not self._is_coarse(step, size, gradient, hessian, centre):
+                if not self._is_coarse(step, size, gradient, hessian, middle):
                     break
                 step *= _SHRINK
         return gradient, hessian
 
-    def _sides(self, scores: Floats, output: int, step: float) -> tuple[Floats, Floats, Floats]:
-        """Return the gradient, the sum of the losses a step to each side, and each row's step."""
+    def _sides(
+        self, scores: Floats, output: int, step: float
+    ) -> tuple[Floats, Floats, Floats, Array | slice]:
+        """Return the gradient, the sum of the losses a step to each side, and each row's step.
+
+        Last come the terms that this output moves. Only they count, since the rounding of a far
+        larger term would drown them.
+        """
         raw = scores[output]
         # Each row's step is rounded to one that its score can take exactly.
         size = np.abs(raw)
@@ -138,19 +153,24 @@ class Differences:
             )
 
         above, below = loss_at(raw + steps).copy(), loss_at(raw - steps)
-        return _rounded((above - below) / (2 * steps), _GRADIENT_BITS), above + below, steps
+        moving = (above != below).any(axis=0) if above.ndim == 2 else slice(None)
+        above, below = row_sums(above[..., moving]), row_sums(below[..., moving])
+        gradient = _rounded((above - below) / (2 * steps), _GRADIENT_BITS)
+        return gradient, above + below, steps, moving
 
-    def _is_v_shaped(self, output: int, gradient: Floats, hessian: Floats) -> bool:
-        rows = self.typical_rows
-        slopes = gradient[rows][hessian[rows] == 0]
-        rising, falling = slopes[slopes > 0], -slopes[slopes < 0]
-        return bool(
-            self._links[output] == "identity"
-            and len(rising) + len(falling) > _STRAIGHT_SHARE * len(rows)
+    def _needs_width(self, output: int, gradient: Floats, hessian: Floats) -> bool:
+        """Whether the loss is V-shaped or mostly concave."""
+        if self._links[output] != "identity":
+            return False
+        slopes, bends = gradient[self.typical_rows], hessian[self.typical_rows]
+        rising, falling = slopes[(bends == 0) & (slopes > 0)], -slopes[(bends == 0) & (slopes < 0)]
+        is_v_shaped = (
+            len(rising) + len(falling) > _STRAIGHT_SHARE * len(slopes)
             and len(rising) > 0
             and len(falling) > 0
             and 0.8 < rising.mean() / falling.mean() < 1.25
         )
+        return bool(is_v_shaped or np.mean(bends < 0) > _CONCAVE_SHARE)
 
     def _is_coarse(
         self, step: float, size: Floats, gradient: Floats, hessian: Floats, centre: Floats

@@ -39,6 +39,10 @@ class Metric:
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise TypeError(f"Metric needs a function, got {self.fn!r}")
+        if not isinstance(self.greater_is_better, bool | np.bool_):
+            raise TypeError(
+                f"greater_is_better must be True or False, got {self.greater_is_better!r}"
+            )
 
 
 class Gauge(NamedTuple):

@@ -88,8 +88,8 @@ def folder():
 
 
 def model_path(name):
-    """A name with no telling suffix, but for XGBoost's, so that each takes its default format."""
-    return str(Path(folder().name, name + (".ubj" if name == "XGBoost" else "")))
+    """JSON, or LightGBM's text. XGBoost and hessboost also have binary formats."""
+    return str(Path(folder().name, name + ".json"))
 
 
 def save(name, predict, X):

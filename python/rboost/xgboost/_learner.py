@@ -56,12 +56,7 @@ class Learner:
         return cls(Forest(data.num_col(), start, link, []).to_model(), data._schema())
 
     def release(self) -> None:
-        """Let go of the training data, and round the leaves as a file will, to predict alike."""
-        if self._trainer is not None:
-            forest = Forest.of(self.model)
-            for tree in forest.trees():
-                tree.value[:] = tree.value.astype(np.float32)
-            self.model = forest.to_model()
+        """Let go of the training data."""
         self._trainer, self._run_key = None, ()
         self._followed.clear()
 

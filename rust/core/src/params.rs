@@ -39,8 +39,8 @@ pub enum GrowPolicy {
 #[serde(rename_all = "lowercase")]
 pub enum Conventions {
     Rboost,
-    /// A fixed floor on the gain, a fixed side for missing values that a node never saw, and
-    /// plain Newton steps for custom objectives.
+    /// A fixed floor on the gain, a fixed side for missing values that a node never saw, leaves
+    /// in single precision, and plain Newton steps for custom objectives.
     Xgboost,
 }
 

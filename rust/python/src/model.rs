@@ -15,7 +15,7 @@ use rboost_core::predict::{Predictor, add_rounds};
 use rboost_core::shap::Explainer;
 
 use crate::arrays::{TableArrays, filled, optional_slice, to_numpy};
-use crate::runtime::{parse, raise, threads};
+use crate::runtime::{parse, raise, raise_for, threads};
 
 #[pyclass(frozen, module = "rboost._core")]
 pub struct Model {
@@ -239,6 +239,6 @@ impl Model {
 
     fn save(&self, py: Python, path: PathBuf, metadata: &str) -> PyResult<()> {
         let metadata = parse(metadata)?;
-        py.detach(|| self.inner().save(&path, metadata)).map_err(raise)
+        py.detach(|| self.inner().save(&path, metadata)).map_err(|error| raise_for(&path, error))
     }
 }

@@ -1,8 +1,9 @@
 //! Errors, settings and threads at the border with Python.
 
+use std::path::Path;
 use std::sync::Mutex;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use rboost_core::{Error, Threads};
 use serde::de::DeserializeOwned;
@@ -23,6 +24,19 @@ pub fn raise(error: Error) -> PyErr {
             let signalled = SIGNALLED.lock().ok().and_then(|mut signalled| signalled.take());
             signalled.unwrap_or_else(|| PyKeyboardInterrupt::new_err(()))
         }
+    }
+}
+
+/// [`raise`] for work on a file, which an `OSError` then names.
+pub fn raise_for(path: &Path, error: Error) -> PyErr {
+    match &error {
+        Error::Io(cause) => match cause.raw_os_error() {
+            Some(number) => {
+                PyOSError::new_err((number, cause.kind().to_string(), path.as_os_str().to_owned()))
+            }
+            None => raise(error),
+        },
+        _ => raise(error),
     }
 }
 

@@ -6,6 +6,9 @@ use super::MAX_ROWS;
 use super::quantile::sort_key;
 use crate::error::{Result, ensure, invalid};
 
+/// A row with less than this share of the weight is lost in the rounding of the sums.
+const LEAST_SHARE: f64 = 1e-17;
+
 /// What is known of each row besides its features.
 pub struct Targets {
     n_rows: usize,
@@ -48,6 +51,11 @@ impl Targets {
             let total: f64 = weights.iter().sum();
             ensure!(total > 0.0, "sample_weight is zero for all rows");
             ensure!(total.is_finite(), "sample_weight is too large: its sum overflows");
+            let lost: f64 = weights.iter().filter(|&&weight| weight < total * LEAST_SHARE).sum();
+            ensure!(
+                lost < 1.0,
+                "sample_weight is too unequal: rows that weigh {lost:.3e} together vanish beside the total of {total:.3e}"
+            );
         }
         let mut targets =
             Self { n_rows, labels, weights, queries: None, timeline: OnceLock::new() };

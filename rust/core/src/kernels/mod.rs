@@ -3,6 +3,7 @@
 
 pub mod allocator;
 pub mod assemble;
+pub mod descent;
 pub mod gather;
 pub mod histogram;
 pub mod keys;

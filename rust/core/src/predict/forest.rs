@@ -14,7 +14,7 @@ use crate::model::Tree;
 use crate::threads::Threads;
 
 // Rough costs, in processor cycles.
-const WALK_STEP: usize = 4;
+const WALK_STEP: usize = 3;
 const SWEEP_NODE: usize = 3;
 const SWEEP_ROW: usize = 2;
 /// What ranking a value costs beyond reading it.

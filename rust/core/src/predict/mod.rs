@@ -162,6 +162,11 @@ trait Sink {
         ends: &[impl Copy + Into<u32>],
         leaves: &Leaves,
     );
+
+    /// Takes one row's leaves, for the trees from `first_tree` on.
+    fn take_row(&mut self, first_tree: usize, row: usize, ends: &[u32], leaves: &Leaves) {
+        (first_tree..).zip(ends).for_each(|(tree, &end)| self.take(tree, row, &[end], leaves));
+    }
 }
 
 struct Scores<'a, 'b> {
@@ -170,6 +175,17 @@ struct Scores<'a, 'b> {
 }
 
 impl Sink for Scores<'_, '_> {
+    fn take_row(&mut self, first_tree: usize, row: usize, ends: &[u32], leaves: &Leaves) {
+        let values = ends.iter().map(|&end| leaves.values[end as usize]);
+        match &mut *self.outputs {
+            [only] => only[row] = values.fold(only[row], |score, value| score + value),
+            outputs => self.trees[first_tree..]
+                .iter()
+                .zip(values)
+                .for_each(|(tree, value)| outputs[tree.output][row] += value),
+        }
+    }
+
     #[inline(always)]
     fn take(
         &mut self,

@@ -7,8 +7,8 @@ use super::features::{UsedFeatures, boundaries};
 use super::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
+use crate::kernels::descent::{Step, Steps};
 use crate::kernels::keys::key;
-use crate::kernels::vectorized;
 use crate::model::{Condition, Tree};
 use crate::threads::Threads;
 
@@ -19,19 +19,10 @@ const TILE_VALUES: usize = 1 << 14;
 /// The `column` of a split on a set of levels.
 const SET: u32 = u32::MAX;
 
-/// A walk goes to `left` if the row's key in `column` is below `cut`, and else to the next node.
-///
-/// A slot has two columns: its keys, and its keys plus 1, in which the missing key wraps round to
-/// 0 and so goes left. A leaf is its own `left`, with a cut that such a column never reaches.
-struct Step {
-    /// For a [`SET`], a position in `Walk::sets`.
-    cut: u64,
-    column: u32,
-    left: u32,
-}
-
+/// A slot has two columns in a row: its key, and its key plus 1, in which the missing key wraps
+/// round to 0 and so goes left. The `cut` of a [`SET`] is a position in `sets`.
 pub struct Walk {
-    steps: Vec<Step>,
+    steps: Steps,
     /// By step.
     leaves: Leaves,
     /// By tree.
@@ -64,6 +55,9 @@ impl Walk {
                 Step { cut: sets.len() as u64 - 1, column: SET, left }
             }));
         }
+        // With no trees, a lone leaf that no walk visits.
+        steps.extend(trees.is_empty().then_some(Step { cut: u64::MAX, column: 1, left: 0 }));
+        let steps = Steps::new(steps);
         Self { steps, leaves, roots, depths: trees.iter().map(|tree| depth(tree)).collect(), sets }
     }
 
@@ -80,96 +74,104 @@ impl Walk {
         let n_slots = used.len().max(1);
         let height = (TILE_VALUES / n_slots).min(rows.len()).clamp(1, WALKS);
         let absent = key(table.absent().unwrap_or(0.0));
-        let mut tile = vec![absent; 2 * n_slots * height];
-        tile.chunks_mut(height)
-            .skip(1)
-            .step_by(2)
-            .for_each(|shifted| shifted.fill(absent.wrapping_add(1)));
+        let width = 2 * n_slots;
+        let mut tile = [absent, absent.wrapping_add(1)].repeat(n_slots * height);
         let mut buffer = Vec::new();
         for part in blocks(rows.len(), height) {
             let source = rows.start + part.start..rows.start + part.end;
-            vectorized!(used.read(
+            used.read(
                 table,
                 source.clone(),
                 &mut buffer,
                 #[inline(always)]
                 |slot, at, values| {
-                    store(&mut tile, height, slot, at, values.iter().map(|&value| key(value)))
-                }
-            ));
-            let mut row_of = [0; WALKS];
-            if part.len() > 1 {
-                row_of.iter_mut().zip((0..part.len()).cycle()).for_each(|(own, row)| *own = row);
-            }
-            for trees in blocks(n_trees, WALKS / part.len()) {
-                threads.check()?;
-                let at = &mut [0; WALKS][..trees.len() * part.len()];
-                let roots = &self.roots[trees.clone()];
-                let depth = self.depths[trees.clone()].iter().copied().max().unwrap_or(0);
-                // The same for one row, where loops over the rows would cost as much as the walk.
-                if part.len() == 1 {
-                    at.copy_from_slice(roots);
-                    self.descend(at, depth, &row_of, &tile, height);
-                    trees
-                        .zip(at)
-                        .for_each(|(tree, end)| sink.take(tree, part.start, &[*end], &self.leaves));
-                    continue;
-                }
-                at.chunks_mut(part.len()).zip(roots).for_each(|(at, &root)| at.fill(root));
-                self.descend(at, depth, &row_of, &tile, height);
-                for (tree, ends) in trees.zip(at.chunks(part.len())) {
-                    sink.take(tree, part.start, ends, &self.leaves);
-                }
+                    store(&mut tile, width, slot, at, values.iter().map(|&value| key(value)))
+                },
+            );
+            match part.len() {
+                1 => self.walk_row(&tile[..width], part.start, n_trees, sink, threads)?,
+                _ => self.walk_rows(&tile, width, part.clone(), n_trees, sink, threads)?,
             }
             if table.absent().is_some() && part.end < rows.len() {
                 used.read(table, source, &mut buffer, |slot, at, _| {
-                    store(&mut tile, height, slot, at, std::iter::once(absent));
+                    store(&mut tile, width, slot, at, std::iter::once(absent));
                 });
             }
         }
         Ok(())
     }
 
-    /// Moves each walk down to its leaf.
-    #[inline(never)]
-    fn descend(&self, at: &mut [u32], depth: usize, row_of: &[usize], tile: &[u64], height: usize) {
-        let steps = &self.steps[..];
-        for _ in 0..depth.div_ceil(2) {
-            let mut moved = 0;
-            for (at, &row) in at.iter_mut().zip(row_of) {
-                let tile = &tile[row..];
-                let next = |at: u32| {
-                    let step = &steps[at as usize];
-                    match tile.get(step.column as usize * height) {
-                        Some(&key) => step.left + u32::from(key >= step.cut),
-                        None => step.left + u32::from(self.leaves_set(step, tile, height)),
-                    }
-                };
-                let child = next(*at);
-                *at = next(child);
-                moved |= child ^ *at;
-            }
-            if moved == 0 {
-                return;
-            }
+    /// Walks one row down many trees at a time.
+    fn walk_row(
+        &self,
+        keys: &[u64],
+        row: usize,
+        n_trees: usize,
+        sink: &mut impl Sink,
+        threads: &Threads,
+    ) -> Result<()> {
+        for trees in blocks(n_trees, WALKS) {
+            threads.check()?;
+            let at = &mut [0; WALKS][..trees.len()];
+            at.copy_from_slice(&self.roots[trees.clone()]);
+            self.descend(at, trees.clone(), |_| keys);
+            sink.take_row(trees.start, row, at, &self.leaves);
         }
+        Ok(())
     }
 
-    /// Whether the tile's first row goes right at a [`SET`], whose column is past any tile.
+    /// Walks the tile's rows down as many trees at a time as there is room for.
+    fn walk_rows(
+        &self,
+        tile: &[u64],
+        width: usize,
+        rows: Range<usize>,
+        n_trees: usize,
+        sink: &mut impl Sink,
+        threads: &Threads,
+    ) -> Result<()> {
+        let mut keys = tile.chunks(width).take(rows.len()).cycle();
+        let row_of: [&[u64]; WALKS] = std::array::from_fn(|_| keys.next().unwrap_or_default());
+        for trees in blocks(n_trees, WALKS / rows.len()) {
+            threads.check()?;
+            let at = &mut [0; WALKS][..trees.len() * rows.len()];
+            at.chunks_mut(rows.len())
+                .zip(&self.roots[trees.clone()])
+                .for_each(|(at, &root)| at.fill(root));
+            self.descend(at, trees.clone(), |walk| row_of[walk % WALKS]);
+            for (tree, ends) in trees.zip(at.chunks(rows.len())) {
+                sink.take(tree, rows.start, ends, &self.leaves);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn descend<'a>(
+        &self,
+        at: &mut [u32],
+        trees: Range<usize>,
+        row_of: impl Fn(usize) -> &'a [u64],
+    ) {
+        let depth = self.depths[trees].iter().copied().max().unwrap_or(0);
+        self.steps.descend(at, depth, row_of, |step, row| self.leaves_set(step, row));
+    }
+
+    /// Whether a row goes right at a [`SET`], whose column is past any row's end.
     #[cold]
-    fn leaves_set(&self, step: &Step, tile: &[u64], height: usize) -> bool {
+    fn leaves_set(&self, step: &Step, row: &[u64]) -> bool {
         let (column, boundaries) = &self.sets[step.cut as usize];
-        let key = tile[column * height];
-        boundaries.partition_point(|&boundary| boundary <= key) % 2 == 1
+        boundaries.partition_point(|&boundary| boundary <= row[*column]) % 2 == 1
     }
 }
 
 /// Writes a slot's two columns, from the row `at` on.
 #[inline(always)]
-fn store(tile: &mut [u64], height: usize, slot: usize, at: usize, keys: impl Iterator<Item = u64>) {
-    let (plain, shifted) = tile[2 * slot * height..][..2 * height].split_at_mut(height);
-    for ((plain, shifted), key) in plain[at..].iter_mut().zip(&mut shifted[at..]).zip(keys) {
-        (*plain, *shifted) = (key, key.wrapping_add(1));
+fn store(tile: &mut [u64], width: usize, slot: usize, at: usize, keys: impl Iterator<Item = u64>) {
+    let mut first = at * width + 2 * slot;
+    for key in keys {
+        tile[first..first + 2].copy_from_slice(&[key, key.wrapping_add(1)]);
+        first += width;
     }
 }
 

@@ -83,6 +83,15 @@ impl Problem {
         }
     }
 
+    /// What a step adds to the score. XGBoost's files hold that in single precision.
+    fn shrink(&self, step: f64) -> f64 {
+        let value = step * self.params.learning_rate;
+        match self.params.conventions {
+            Conventions::Rboost => value,
+            Conventions::Xgboost => f64::from(value as f32),
+        }
+    }
+
     /// Adds the trees' shrunken steps to `scores`.
     fn add_steps(&self, trees: &[Grown], scores: &mut [f64]) -> Result<()> {
         let outputs = scores.chunks_mut(self.data.n_rows).zip(trees);
@@ -91,9 +100,7 @@ impl Problem {
         });
         self.threads.map(tasks, |((task, scores), tree)| {
             for leaves in [&tree.sampled, &tree.others] {
-                leaves.add_to(scores, task * TASK_ROWS, |node| {
-                    tree.nodes[node].value * self.params.learning_rate
-                });
+                leaves.add_to(scores, task * TASK_ROWS, |node| self.shrink(tree.nodes[node].value));
             }
         })?;
         Ok(())
@@ -173,7 +180,14 @@ impl Trainer {
             })?
         };
         let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-        nodes.for_each(|node| node.value *= learning_rate);
+        for node in nodes {
+            node.value = self.problem.shrink(node.value);
+            ensure!(
+                node.value.is_finite(),
+                "the trees' values overflow in round {}: lower learning_rate, raise reg_lambda, or scale the labels down",
+                self.model.n_rounds()
+            );
+        }
         self.model.push_round(
             trees
                 .into_iter()

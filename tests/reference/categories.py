@@ -1,7 +1,8 @@
 """The best way to divide a node's rows by a categorical feature.
 
 Sort the levels by their mean gradient, and the best division is a cut in that order. With many
-levels that would fit noise, so each level's effect is first shrunk toward the node's mean.
+levels that would fit noise, so each level's effect is first shrunk toward the node's mean, and
+the levels that are mostly noise are pooled.
 """
 
 import numpy as np
@@ -19,24 +20,23 @@ def best_level_set(feature, x, g, h, noise, bounds, settings):
         return None
     G, H = np.bincount(position, g), np.bincount(position, h)
     excess = G - H * G.sum() / H.sum()
-    effect = excess / (H + smoothing(excess, H, noise))
-    order = np.argsort(to_20_bits(effect), kind="stable")
+    s = smoothing(excess, H, noise)
+    outstanding = (H.mean() <= H) & (excess**2 > 5**2 * noise * H)
+    alone = (s / 3 <= H) | outstanding
+
+    # The other levels are pooled into one more unit, the last.
+    unit = np.where(alone, np.cumsum(alone) - 1, alone.sum())
+    G, H, excess = (np.bincount(unit, sums) for sums in (G, H, excess))
+    if len(H) < 2:
+        return None
+    order = np.argsort(to_20_bits(excess / (H + s)), kind="stable")
 
     G_left, H_left = np.cumsum(G[order])[:-1], np.cumsum(H[order])[:-1]
     savings = split_savings(G_left, H_left, G.sum(), H.sum(), 0, bounds, settings)
     best = first_best(savings)
-    left, right = order[: best + 1], order[best + 1 :]
-
-    def gap(values):
-        return np.average(values[right], weights=H[right]) - np.average(
-            values[left], weights=H[left]
-        )
-
-    # A gain goes with the square of the gap between the sides, which shrinking has narrowed.
-    observed = gap(excess / H)
-    trust = np.clip(gap(effect) / observed, 0, 1) ** 2 if observed else 0
-    sides = tuple(np.sort(side[~np.isnan(side)]) for side in (levels[left], levels[right]))
-    return Split(feature, savings[best], 0.0, np.isnan(levels[left]).any(), sides, trust)
+    is_left = np.isin(unit, order[: best + 1])
+    sides = tuple(side[~np.isnan(side)] for side in (levels[is_left], levels[~is_left]))
+    return Split(feature, savings[best], 0.0, np.isnan(levels[is_left]).any(), sides)
 
 
 def smoothing(excess, H, noise):

@@ -15,7 +15,6 @@ class Split:
     threshold: float
     missing_left: bool
     levels: tuple = ()  # For a categorical feature, those that go left and those that go right.
-    trust: float = 1.0  # The share of its gain with which the split competes.
 
     def goes_left(self, X):
         x = X[:, self.feature]

@@ -47,7 +47,7 @@ class Grower:
                 depth = min(len(leaf.path) for leaf in waiting)
                 waiting = [leaf for leaf in waiting if len(leaf.path) == depth]
                 waiting.sort(key=by_level(root).index)
-            node = waiting[first_best([leaf.gain * leaf.split.trust for leaf in waiting])]
+            node = waiting[first_best([leaf.gain for leaf in waiting])]
             self.divide(node)
             leaves.remove(node)
             leaves += node.children
@@ -66,7 +66,7 @@ class Grower:
         splits = [self.best_split(j, rows, bounds) for j in self.allowed_features(path)]
         splits = [split for split in splits if split and split.saving > own + ROUNDING * abs(own)]
         if splits:
-            split = splits[first_best([own + (s.saving - own) * s.trust for s in splits])]
+            split = splits[first_best([s.saving for s in splits])]
             if settings.pruning == "post" or split.saving - own >= settings.gamma:
                 node.split, node.gain = split, split.saving - own
         return node

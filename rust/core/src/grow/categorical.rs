@@ -2,11 +2,12 @@
 //!
 //! With many levels, the best division of noise alone has a large gain. So each level's effect is
 //! shrunk toward the node's mean by as much as the spread of the effects shows to be noise
-//! (empirical Bayes), and a split competes with only the part of its gain that should hold up.
+//! (empirical Bayes), and the levels that are mostly noise are pooled, to take one side together.
 
 use super::cuts::Ladder;
 use super::scan::Query;
 use super::split::Rule;
+use crate::data::quantile::sort_key;
 use crate::kernels::Sums;
 
 const MISSING: u32 = u32::MAX;
@@ -14,12 +15,17 @@ const MISSING: u32 = u32::MAX;
 const FEW_LEVELS: usize = 8;
 /// Smoothing stops at this many times the node's hessian, so that some order always remains.
 const MOST_SMOOTHING: f64 = 1000.0;
+/// A level is pooled if its hessian is under this share of the smoothing…
+const POOLED_BELOW: f64 = 1.0 / 3.0;
+/// …unless it is of at least average size, and this many deviations from the node's mean.
+const OUTSTANDING: f64 = 5.0;
 
 /// A node's levels, with the missing rows as one more, from the lowest effect to the highest.
 pub struct LevelOrder {
-    codes: Vec<u32>,
+    /// The sums of each level that stands alone, and of the pool.
     pub sums: Vec<Sums>,
-    effects: Effects,
+    /// Each level's code, rising, and its position in `sums`.
+    places: Vec<(u32, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -86,48 +92,53 @@ impl LevelOrder {
         if best_possible * (1.0 + 1e-9) < bar {
             return None;
         }
-        // An effect's leading bits, then the position: effects equal but for rounding keep their order.
-        let key = |(at, &level): (usize, &Sums)| {
-            let bits = crate::data::quantile::sort_key(effects.shrunk(level));
-            (bits + (1 << 31)) >> 32 << 32 | at as u64
+
+        let (average_h, noise) = (total.h as f64 / sums.len() as f64, query.dispersion);
+        let stands_alone = |level: Sums| {
+            let h = level.h as f64;
+            h >= POOLED_BELOW * effects.smoothing
+                || (h >= average_h
+                    && effects.excess(level).powi(2) > OUTSTANDING * OUTSTANDING * noise * h)
         };
-        let mut keys: Vec<u64> = sums.iter().enumerate().map(key).collect();
+        // The pool is one more unit, the last.
+        let (mut units, mut pool) = (Vec::new(), Sums::ZERO);
+        let unit_of = |&level: &Sums| {
+            if !stands_alone(level) {
+                pool += level;
+                return None;
+            }
+            units.push(level);
+            Some(units.len() - 1)
+        };
+        let unit_of: Vec<Option<usize>> = sums.iter().map(unit_of).collect();
+        units.extend((!pool.is_empty()).then_some(pool));
+
+        // An effect's leading bits, then the unit: effects equal but for rounding keep their order.
+        let key = |(unit, &sums): (usize, &Sums)| {
+            (sort_key(effects.shrunk(sums)) + (1 << 31)) >> 32 << 32 | unit as u64
+        };
+        let mut keys: Vec<u64> = units.iter().enumerate().map(key).collect();
         keys.sort_unstable();
         let order = || keys.iter().map(|&key| key as u32 as usize);
+        let mut place_of = vec![0; units.len()];
+        order().enumerate().for_each(|(place, unit)| place_of[unit] = place);
+        let places = unit_of.into_iter().map(|unit| place_of[unit.unwrap_or(units.len() - 1)]);
         Some(Self {
-            codes: order().map(|at| codes[at]).collect(),
-            sums: order().map(|at| sums[at]).collect(),
-            effects,
+            sums: order().map(|unit| units[unit]).collect(),
+            places: codes.into_iter().zip(places).collect(),
         })
     }
 
-    /// The share of its gain that a cut after `n_left` levels competes with: the square of the
-    /// share of the gap between its sides that is left after shrinking.
-    pub fn trust(&self, n_left: usize) -> f64 {
-        if self.effects.smoothing == 0.0 {
-            return 1.0;
+    /// The rule that sends the levels up to `last_left` left, and the side of any missing rows.
+    pub fn rule(&self, last_left: usize) -> (Rule, Option<bool>) {
+        let (mut left, mut right, mut missing_left) = (Vec::new(), Vec::new(), None);
+        for &(code, place) in &self.places {
+            match (code, place <= last_left) {
+                (MISSING, is_left) => missing_left = Some(is_left),
+                (_, true) => left.push(code),
+                (_, false) => right.push(code),
+            }
         }
-        let means = |levels: &[Sums]| {
-            let side = Sums::of(levels);
-            let shrunk: f64 =
-                levels.iter().map(|&level| self.effects.shrunk(level) * level.h as f64).sum();
-            (shrunk / side.h as f64, self.effects.excess(side) / side.h as f64)
-        };
-        let (left, right) = (means(&self.sums[..n_left]), means(&self.sums[n_left..]));
-        ((left.0 - right.0) / (left.1 - right.1)).clamp(0.0, 1.0).powi(2)
-    }
-
-    /// The rule that sends the first `n_left` levels left, and the side of any missing rows.
-    pub fn rule(&self, n_left: usize) -> (Rule, Option<bool>) {
-        let missing_left =
-            self.codes.iter().position(|&code| code == MISSING).map(|at| at < n_left);
-        let sorted = |codes: &[u32]| {
-            let mut codes: Vec<u32> =
-                codes.iter().copied().filter(|&code| code != MISSING).collect();
-            codes.sort_unstable();
-            codes
-        };
-        let (left, right) = (sorted(&self.codes[..n_left]), sorted(&self.codes[n_left..]));
         (Rule::Levels { left, right }, missing_left)
     }
 }

@@ -65,7 +65,7 @@ struct Bud<'a> {
     holding: Holding<'a>,
     split: Split,
     gain: f64,
-    /// Its merit over its own score, without the last bits, so that rounding decides no tie.
+    /// Its gain in fixed-point units, without the last bits, so that rounding decides no tie.
     priority: u64,
 }
 
@@ -215,7 +215,7 @@ impl<'a> Grower<'a> {
             return None;
         };
         self.drafts()[id] = draft;
-        let priority = ((split.merit - score).to_bits() + (1 << 15)) >> 16;
+        let priority = ((split.score - score).to_bits() + (1 << 15)) >> 16;
         Some(Bud { id, place, holding, split, gain, priority })
     }
 }

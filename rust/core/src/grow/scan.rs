@@ -16,7 +16,7 @@ pub struct Query<'a> {
     pub params: &'a Params,
     pub scorer: Scorer,
     pub features: FeatureSet,
-    /// The merit that a split must exceed.
+    /// The score that a split must exceed.
     pub floor: f64,
     /// See [`super::Gradients::dispersion`].
     pub dispersion: f64,
@@ -76,7 +76,6 @@ impl<'a> Scan<'a> {
             missing_left,
             left,
             score,
-            merit: score,
         };
         // Missing against present has the lowest threshold, so it wins any tie.
         let apart =
@@ -108,10 +107,7 @@ impl<'a> Scan<'a> {
         let order = LevelOrder::new(present, missing, self.query, bar)?;
         let Cut { position, below, score } =
             self.workspace.best_cut(&order.sums[..], &self.query.scorer, Sums::ZERO, 0, bar)?;
-        let merit = score - (score - self.query.floor) * (1.0 - order.trust(position + 1));
-        (merit > bar).then(|| {
-            let (rule, missing_left) = order.rule(position + 1);
-            Split { feature: feature.clone(), rule, missing_left, left: below, score, merit }
-        })
+        let (rule, missing_left) = order.rule(position);
+        Some(Split { feature: feature.clone(), rule, missing_left, left: below, score })
     }
 }

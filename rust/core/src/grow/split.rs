@@ -14,8 +14,6 @@ pub struct Split {
     pub left: Sums,
     /// The children's total score.
     pub score: f64,
-    /// What the split competes with: its score, less any gain that is put down to noise.
-    pub merit: f64,
 }
 
 /// Which of the rows that have the feature go left.
@@ -32,14 +30,14 @@ impl Rule {
 }
 
 impl Split {
-    /// The merit that a split on `feature` must exceed to be better. Ties go to the lower feature.
+    /// The score that a split on `feature` must exceed to be better. Ties go to the lower feature.
     pub fn bar_for(&self, feature: usize) -> f64 {
-        let slack = tolerance(self.merit);
-        self.merit + if feature < self.feature.index { -slack } else { slack }
+        let slack = tolerance(self.score);
+        self.score + if feature < self.feature.index { -slack } else { slack }
     }
 
     pub fn better(self, other: Self) -> Self {
-        if other.merit > self.bar_for(other.feature.index) { other } else { self }
+        if other.score > self.bar_for(other.feature.index) { other } else { self }
     }
 
     /// Whether the two sides are in the order of the feature's values.

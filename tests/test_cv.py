@@ -136,3 +136,8 @@ def test_an_objective_that_runs_out_of_an_iterator_is_not_taken_for_the_last_fol
     hessians = iter(np.ones(100))
     with pytest.raises(StopIteration):
         cv(Booster(objective=lambda y_true, raw: (raw - y_true, next(hessians))), X, y)
+
+
+def test_a_wish_to_stratify_groups_is_not_ignored():
+    with pytest.raises(ValueError, match="StratifiedGroupKFold"):
+        cv(Booster(), X, y > 0, groups=np.arange(N) // 10, stratified=True)

@@ -7,6 +7,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from rboost import Booster, Dataset, Objective, RBoostClassifier, RBoostRanker, RBoostRegressor
+from rboost.callbacks import Checkpoint
 from rboost.objectives import LambdaRank
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
@@ -161,3 +162,15 @@ def test_a_ranker_scores_by_its_own_gain():
     scores = ranker.fit(X, worth, qid=qid).predict(X)
     expected = ndcg_score(worth.reshape(30, 10), scores.reshape(30, 10))
     assert ranker.score(X, worth, qid=qid) == pytest.approx(expected)
+
+
+def test_a_classifier_resumes_from_its_checkpoint(tmp_path):
+    path = tmp_path / "checkpoint.json"
+    model = RBoostClassifier(n_estimators=5, class_weight="balanced", validation_fraction=0.2)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X, NAMES, callbacks=[Checkpoint(path, 2), lambda state: 1 / (3 - state.n_rounds)])
+    resumed = RBoostClassifier.load(path)
+    assert resumed.n_rounds_ == 2
+    resumed.fit(X, NAMES, resume=True)
+    assert_array_equal(resumed.classes_, ["a", "b", "c"])
+    assert_array_equal(resumed.predict_proba(X), model.fit(X, NAMES).predict_proba(X))

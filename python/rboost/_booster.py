@@ -1,7 +1,7 @@
 """The `Booster`."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -36,6 +36,8 @@ class Booster(Parameters):
     """
 
     _fitted: Fitted | None = None
+    # While an estimator trains this model, checkpoints need its classes too.
+    _describe_owner: Callable[[], dict[str, Any]] | None = None
 
     @spell_checked
     def fit(
@@ -246,7 +248,8 @@ class Booster(Parameters):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file already at `path` stays whole."""
         fitted = self._require_fit()
-        fitted.model.save(path, fitted.metadata(self))
+        owner = {} if self._describe_owner is None else {"estimator": self._describe_owner()}
+        fitted.model.save(path, fitted.metadata(self, **owner))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

@@ -17,7 +17,7 @@ from rboost._dataset import Dataset, as_dataset
 from rboost._fitted import History
 from rboost._keywords import spell_checked
 from rboost._loop import Loop
-from rboost._messages import blaming
+from rboost._messages import blaming, counted
 from rboost._metrics import listed_metrics
 from rboost._params import Parameters, checked
 from rboost._splitting import Parts, Split, make_folds, warn_of_split_queries
@@ -80,7 +80,8 @@ class CVResult:
             f", {metric} {score:.5g} ± {self.std[metric][self.n_rounds - 1]:.2g}"
             for metric, score in self.scores.items()
         )
-        return f"<rboost.CVResult of {len(self.models)} folds and {self.n_rounds} rounds{scores}>"
+        folds, rounds = counted(len(self.models), "fold"), counted(self.n_rounds, "round")
+        return f"<rboost.CVResult of {folds} and {rounds}{scores}>"
 
 
 @spell_checked
@@ -144,6 +145,10 @@ def cv(
     if isinstance(objective, Softmax) and objective.n_classes is None:
         # A training part may lack the last class.
         objective = replace(objective, n_classes=max(2, int(np.nan_to_num(data._labels).max()) + 1))
+    if stratified and (groups is not None or data._qid is not None):
+        raise ValueError(
+            "stratified=True cannot keep groups whole: use folds=StratifiedGroupKFold()"
+        )
     strata = _strata(stratified, objective, data._labels)
     splits = make_folds(folds, data, strata, groups, params.random_state)
     warn_of_split_queries(splits, data)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -70,9 +71,11 @@ class Estimator(Parameters, BaseEstimator):
         booster, data = draft._read(X, y, sample_weight, resume=previous is not None, **columns)
         train, sets = draft._sets(booster, data, named_entries(eval_set), (X, y))
         booster._fitted = previous
+        booster._describe_owner = partial(_estimator_file.describe, draft)
         try:
             booster.fit(train, eval_set=sets, callbacks=callbacks, resume=resume)
         finally:
+            del booster._describe_owner
             if booster._fitted is not previous:  # An interrupted fit keeps its rounds too.
                 vars(self).update(vars(draft), booster_=booster)
         return self
@@ -99,9 +102,9 @@ class Estimator(Parameters, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, with any classes. `Booster.load` reads the file too."""
-        booster = self._require_fit()
-        fitted = booster._require_fit()
-        fitted.model.save(path, fitted.metadata(booster, estimator=_estimator_file.describe(self)))
+        booster = copy.copy(self._require_fit())
+        booster._describe_owner = partial(_estimator_file.describe, self)
+        booster.save(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

@@ -128,14 +128,13 @@ class Schema:
         levels = {
             int(at): list(map(_restored, values)) for at, values in stored.get("levels", {}).items()
         }
+        has_sound_names = names is None or (
+            isinstance(names, list)
+            and len(names) == len(set(names)) == n_features
+            and all(isinstance(name, str) for name in names)
+        )
         if not (
-            (
-                names is None
-                or (
-                    len(names) == len(set(names)) == n_features
-                    and all(isinstance(name, str) for name in names)
-                )
-            )
+            has_sound_names
             and all(0 <= at < n_features and kind in get_args(Kind) for at, kind in kinds.items())
             and levels.keys() == {at for at, kind in kinds.items() if kind == "category"}
             and all(len(set(values)) == len(values) for values in levels.values())

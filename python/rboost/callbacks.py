@@ -70,8 +70,8 @@ class LearningRateScheduler(Callback):
 class Checkpoint(Callback):
     """Save the model every so often, and at the end. The file is always whole.
 
-    To go on, load it with `Booster.load` and repeat the call to `fit` with ``resume=True``. That
-    gives the model of an unbroken run.
+    To go on, read it with the `load` of the class that was fitted, and repeat the call to `fit`
+    with ``resume=True``. That gives the model of an unbroken run.
 
     Parameters
     ----------

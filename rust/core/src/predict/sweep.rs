@@ -22,6 +22,9 @@ use crate::threads::Threads;
 /// The largest tree whose leaves have 16-bit numbers.
 pub const MAX_NODES: usize = 2 * u16::MAX as usize - 1;
 
+/// The sets of a stretch of this many leaves stay in the nearest cache.
+const NEAR_LEAVES: u16 = 128;
+
 struct Split {
     /// See [`Conditions::add`].
     right: [u32; 2],
@@ -31,7 +34,8 @@ struct Split {
 }
 
 struct SweptTree {
-    /// Largest first: parents come before their children, and neighbours seldom wait for each other.
+    /// By stretch of leaves, largest first: parents come before their children, and neighbours
+    /// seldom wait for each other.
     splits: Vec<Split>,
     /// By Gray code.
     leaves: Leaves,
@@ -64,7 +68,7 @@ impl Sweep {
         threads: &Threads,
     ) -> Result<()> {
         let mut sets = vec![RowSet::NONE; self.conditions.n_sets()];
-        let mut tails = vec![RowSet::ALL; self.most_leaves + 1];
+        let mut tails = vec![RowSet::ALL; self.most_leaves + 8];
         let mut codes = [0; BLOCK_ROWS];
         for part in blocks(rows.len(), BLOCK_ROWS) {
             threads.check()?;
@@ -103,7 +107,9 @@ impl SweptTree {
                 (leaves.values[code], leaves.nodes[code]) = (node.value, index as i32);
             }
         }
-        splits.sort_by_key(|split| std::cmp::Reverse(split.end - split.first));
+        splits.sort_by_key(|split| {
+            (split.first / NEAR_LEAVES, std::cmp::Reverse(split.end - split.first))
+        });
         Self { splits, leaves }
     }
 
@@ -117,23 +123,25 @@ impl SweptTree {
         codes: &mut [u16; BLOCK_ROWS],
     ) {
         let n_leaves = self.splits.len() + 1;
-        tails[n_leaves] = RowSet::NONE;
+        tails[n_leaves..n_leaves + 8].fill(RowSet::NONE);
         for split in &self.splits {
             let right = sets[split.right[0] as usize].xor(sets[split.right[1] as usize]);
             let turning = right.zip(tails[usize::from(split.first)], |a, b| a & b);
             tails[usize::from(split.middle)] =
                 turning.zip(tails[usize::from(split.end)], |a, b| a | b);
         }
-        let mut planes = [RowSet::NONE; u16::BITS as usize];
-        let planes = &mut planes[..n_leaves.next_power_of_two().trailing_zeros() as usize];
-        for (bit, plane) in planes.iter_mut().enumerate() {
-            let (mut leaf, mut parity) = (1 << bit, RowSet::NONE);
-            while leaf < n_leaves {
-                parity = parity.xor(tails[leaf]);
-                leaf += 2 << bit;
-            }
-            *plane = parity;
+        let mut planes = [RowSet::NONE; u16::BITS as usize + 1];
+        let mut low = [RowSet::NONE; 3];
+        let eights = tails[1..].as_chunks::<8>().0;
+        for (index, t) in eights[..(n_leaves - 1).div_ceil(8)].iter().enumerate() {
+            low[0] = low[0].xor(t[0].xor(t[2])).xor(t[4].xor(t[6]));
+            low[1] = low[1].xor(t[1].xor(t[5]));
+            low[2] = low[2].xor(t[3]);
+            let plane = &mut planes[3 + (index + 1).trailing_zeros() as usize];
+            *plane = plane.xor(t[7]);
         }
+        planes[..3].copy_from_slice(&low);
+        let planes = &planes[..n_leaves.next_power_of_two().trailing_zeros() as usize];
         for (word, codes) in codes.as_chunks_mut::<64>().0.iter_mut().enumerate() {
             let mut halves = [u16x32::splat(simd, 0); 2];
             for plane in planes.iter().rev() {

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xgboost
 from sklearn.metrics import log_loss, mean_tweedie_deviance
-from timing import print_header, print_row
 
 import rboost
+from timing import print_header, print_row
 
 ROUNDS, RATE, PATIENCE, POWER = 2000, 0.1, 30, 1.5
 

@@ -4,8 +4,9 @@ import argparse
 from functools import partial
 
 import numpy as np
-import rboost
 import xgboost
+
+import rboost
 from timing import least_time, print_header, print_row
 
 N_TRAIN, QUERY_ROWS, ROUNDS = 2000, 50, 20

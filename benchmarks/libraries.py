@@ -10,9 +10,10 @@ import hessboost
 import lightgbm
 import numpy as np
 import pandas as pd
-import rboost
 import xgboost
 from scipy import sparse
+
+import rboost
 
 RATE, LAMBDA, MIN_CHILD_WEIGHT, MAX_BIN = 0.1, 1.0, 1.0, 256
 

@@ -4,6 +4,7 @@ import multiprocessing
 from pathlib import Path
 
 import numpy as np
+
 from libraries import TRAINERS
 from timing import print_header, print_row
 from workloads import Split, Workload

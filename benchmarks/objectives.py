@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import rboost
 import xgboost
-from rboost import objectives
 from scipy import stats
 from sklearn import metrics
+
+import rboost
+from rboost import objectives
 from timing import least_time, print_header, print_row
 
 ROUNDS = 100

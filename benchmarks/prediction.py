@@ -10,10 +10,11 @@ import hessboost
 import lightgbm
 import numpy as np
 import pandas as pd
-import rboost
 import xgboost
-from libraries import TRAINERS
 from scipy import sparse
+
+import rboost
+from libraries import TRAINERS
 from timing import least_time, print_header, print_row
 from workloads import Workload, dense, from_folder, scattered
 

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 import xgboost
-from timing import least_time, print_header, print_row
-from workloads import dense
 
 import rboost
 import rboost.xgboost
+from timing import least_time, print_header, print_row
+from workloads import dense
 
 SHARED = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6, "n_jobs": 2}
 PARAMS = {"objective": "binary:logistic", "learning_rate": 0.1, "max_depth": 6, "nthread": 2}

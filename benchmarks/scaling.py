@@ -2,10 +2,9 @@
 
 import time
 
+import rboost
 from timing import least_time, print_header, print_row
 from workloads import dense
-
-import rboost
 
 
 def fit(data, **params):

@@ -6,6 +6,7 @@ import statistics
 from functools import partial
 
 import numpy as np
+
 from libraries import TRAINERS
 from timing import least_time, print_header, print_row
 from workloads import GENERATED, from_folder

@@ -84,6 +84,7 @@ GENERATED = [
         sampling={"subsample": 0.7, "colsample_bytree": 0.7},
     ),
     Workload("1M x 10, depth 3", partial(dense, 1_000_000, 10, 0), depth=3),
+    Workload("10M x 10", partial(dense, 10_000_000, 10), rounds=20),
     Workload("100k x 28, depth 12", partial(dense, 100_000, 28), depth=12),
     Workload("20k x 500", partial(dense, 20_000, 500)),
     Workload("10k x 2000", partial(dense, 10_000, 2000), rounds=30),
@@ -96,6 +97,7 @@ GENERATED += [
     for method in ("exact", "approx")
     for workload in (
         Workload("200k x 28", partial(dense, 200_000, 28)),
+        Workload("1M x 10", partial(dense, 1_000_000, 10)),
         Workload("15k x 28, NaN", partial(dense, 15_000, 28, missing=0.1)),
         Workload("200k x 28, tied", partial(dense, 200_000, 28, 0, n_values=40)),
     )

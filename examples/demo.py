@@ -1,8 +1,9 @@
 """Classify handwritten digits, and print the held-out score."""
 
-import rboost
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
+
+import rboost
 
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.25, random_state=0)

@@ -1,8 +1,9 @@
 """Tune parameters with Optuna, which prunes weak trials after a few rounds."""
 
 import optuna
-import rboost
 from sklearn.datasets import load_diabetes
+
+import rboost
 
 X, y = load_diabetes(return_X_y=True)
 

@@ -3,9 +3,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import rboost
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
+
+import rboost
 
 # Made-up customers. Text, dates and missing values go in as they are.
 rng, n = np.random.default_rng(0), 4000

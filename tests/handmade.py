@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+
 import rboost
 
 ODD_VALUES = [np.nan, -np.inf, np.inf, -0.0, 0.0, -1.0, 5e-324, -5e-324, 2.0**32 - 1, 2.0**32]

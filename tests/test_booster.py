@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import rboost
 from numpy.testing import assert_allclose, assert_array_equal
+
+import rboost
 from random_problems import assert_same_model, features, labels, regression
 
 

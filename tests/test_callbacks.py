@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
 from rboost import Booster, _progress
 from rboost.callbacks import Callback, Checkpoint, LearningRateScheduler, TimeLimit
 

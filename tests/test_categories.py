@@ -5,10 +5,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import rboost
 from numpy.testing import assert_allclose, assert_array_equal
-from random_problems import assert_same_model
 from scipy import sparse
+
+import rboost
+from random_problems import assert_same_model
 
 
 def stump(X, y, **params):

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-import rboost
 from numpy.testing import assert_allclose
+
+import rboost
 from random_problems import assert_same_model
 
 

@@ -9,10 +9,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import rboost
 from numpy.testing import assert_array_equal
-from random_problems import assert_same_model, features, labels
 from scipy import sparse
+
+import rboost
+from random_problems import assert_same_model, features, labels
 
 
 def fit(*data, **params):

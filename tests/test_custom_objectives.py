@@ -8,9 +8,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import optimize, special, stats
+
 import rboost
 from rboost import Booster, Dataset, Objective, objectives
-from scipy import optimize, special, stats
 
 N_TRAIN = 3000
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from rboost import Booster, Dataset, Objective, RBoostClassifier, cv
 from scipy import sparse
 from sklearn.model_selection import RepeatedKFold, TimeSeriesSplit
+
+from rboost import Booster, Dataset, Objective, RBoostClassifier, cv
 
 N = 240
 draw = np.random.default_rng(0)

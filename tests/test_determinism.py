@@ -8,9 +8,10 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import sparse
+
 import rboost
 from random_problems import TREE_FIELDS, features, labels
-from scipy import sparse
 
 N_ROWS = 34_000  # Past the size of one task, so that rows are shared between threads.
 KINDS = ["continuous", "many ties", "few values", "few values", "mostly zero", "infinite"]

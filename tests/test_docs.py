@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+
 import rboost
 
 ROOT = Path(__file__).parents[1]

@@ -7,6 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+
 import reference
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -6,9 +6,10 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-import rboost
 import xgboost
 from numpy.testing import assert_allclose
+
+import rboost
 from peer_data import (
     XGBOOST_VERSION,
     around,

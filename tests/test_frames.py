@@ -11,8 +11,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import rboost
 from numpy.testing import assert_allclose, assert_array_equal
+
+import rboost
 from random_problems import assert_same_model, regression
 
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "pyarrow": pa.table}

@@ -4,10 +4,11 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-import rboost
 from numpy.testing import assert_allclose
-from peer_data import around, as_codes, frame, labels_for, numeric, splits_of, with_zeros
 from scipy import sparse
+
+import rboost
+from peer_data import around, as_codes, frame, labels_for, numeric, splits_of, with_zeros
 
 X, SIGNAL = numeric()
 X[::4, 3:] = 0

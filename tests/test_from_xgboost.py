@@ -3,8 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-import rboost
 import xgboost
+
+import rboost
 from peer_data import (
     XGBOOST_VERSION,
     around,

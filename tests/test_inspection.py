@@ -7,6 +7,7 @@ import pytest
 import shap
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
+
 from rboost import Booster, RBoostClassifier, cv, plot
 
 draw = np.random.default_rng(0)

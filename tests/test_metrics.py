@@ -3,15 +3,16 @@
 from functools import partial
 from itertools import permutations
 
-import losses
 import numpy as np
 import pytest
-import rboost
 import xgboost
-from rboost import objectives
-from rboost._metrics import gauges
 from scipy import special
 from sklearn import metrics
+
+import losses
+import rboost
+from rboost import objectives
+from rboost._metrics import gauges
 
 N_ROWS = 700
 

@@ -2,9 +2,10 @@
 
 import time
 
-import losses
 import numpy as np
 import pytest
+
+import losses
 import rboost
 from rboost import objectives
 

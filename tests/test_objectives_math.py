@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from itertools import combinations
 
-import losses
 import numpy as np
 import pytest
-import rboost
 import xgboost
-from rboost import objectives
 from scipy import optimize, special
+
+import losses
+import rboost
+from rboost import objectives
 
 N_ROWS = 120
 

@@ -10,10 +10,11 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-import rboost
-from handmade import leaf_tree, leaves_of, load, random_rows, random_tree, split
 from numpy.testing import assert_array_equal
 from scipy import sparse
+
+import rboost
+from handmade import leaf_tree, leaves_of, load, random_rows, random_tree, split
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,

@@ -12,8 +12,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-import rboost
 from numpy.testing import assert_array_equal
+
+import rboost
 from random_problems import assert_same_model, regression
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process controls")

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import rboost
 from numpy.testing import assert_array_equal
+
+import rboost
 
 DISTRIBUTIONS = {
     "normal": lambda rng, n: rng.normal(size=n),

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
 import rboost
 import reference
-from numpy.testing import assert_allclose, assert_array_equal
 from random_problems import COLUMNS, features, labels
-from scipy import sparse
 
 
 def assert_matches_reference(X, y, params, container=np.asarray, **per_row):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-import rboost
 from numpy.testing import assert_allclose, assert_array_equal
-from random_problems import assert_same_model, regression
 from scipy import stats
+
+import rboost
+from random_problems import assert_same_model, regression
 
 
 def sampled_rows(n_rows, n_rounds=1, **params):

@@ -5,10 +5,11 @@ from math import comb
 
 import numpy as np
 import pytest
-import rboost
-from handmade import goes_left, leaf_tree, load, random_rows, random_tree, split
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+
+import rboost
+from handmade import goes_left, leaf_tree, load, random_rows, random_tree, split
 
 
 def expectation(tree, X, known):

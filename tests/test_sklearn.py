@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from rboost import Booster, Dataset, Objective, RBoostClassifier, RBoostRanker, RBoostRegressor
-from rboost.callbacks import Checkpoint
-from rboost.objectives import LambdaRank
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.inspection import partial_dependence
@@ -18,6 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from rboost import Booster, Dataset, Objective, RBoostClassifier, RBoostRanker, RBoostRegressor
+from rboost.callbacks import Checkpoint
+from rboost.objectives import LambdaRank
 
 X = np.random.default_rng(0).normal(size=(300, 3))
 y = X[:, 0] + np.random.default_rng(1).normal(size=300) / 2

@@ -4,9 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
-import rboost
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+
+import rboost
 from random_problems import assert_same_model, labels, regression
 
 OVERFITS = {"n_estimators": 200, "learning_rate": 0.5, "early_stopping_rounds": 5}

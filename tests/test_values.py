@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import rboost
 from numpy.testing import assert_allclose, assert_array_equal
+
+import rboost
 from random_problems import labels, regression
 
 LARGEST, TINY = np.finfo(float).max, np.finfo(float).smallest_subnormal

@@ -9,11 +9,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-import rboost.xgboost as xgb
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
-from peer_data import as_codes, assert_close32, frame, labels_for, numeric, with_zeros
 from sklearn.datasets import dump_svmlight_file
+
+import rboost.xgboost as xgb
+from peer_data import as_codes, assert_close32, frame, labels_for, numeric, with_zeros
 
 X, SIGNAL = numeric()
 TABLE, TABLE_SIGNAL = frame()

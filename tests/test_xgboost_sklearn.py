@@ -5,13 +5,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import rboost.xgboost as xgb
 import xgboost
-from peer_data import assert_close32, labels_for, numeric
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mean_absolute_error, ndcg_score
 from sklearn.model_selection import GridSearchCV
+
+import rboost.xgboost as xgb
+from peer_data import assert_close32, labels_for, numeric
 
 X, SIGNAL = numeric()
 HELD, HELD_SIGNAL = numeric(seed=1)

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-import rboost.xgboost as xgb
 import xgboost
 from numpy.testing import assert_allclose
+
+import rboost.xgboost as xgb
 from peer_data import assert_close32, labels_for, numeric, with_zeros
 
 X, SIGNAL = numeric()

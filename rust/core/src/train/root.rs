@@ -99,10 +99,10 @@ impl RootSearch {
             self.trial = low * self.next_stride();
         } else {
             let interpolates = high_slope.is_finite() && !self.bisect_next;
-            // Bisect once interpolation has failed to narrow the bracket, and for as long as the
-            // slopes are too unlike to trust it.
-            self.bisect_next =
-                interpolates && (old_width.is_infinite() || width > 0.61 * old_width);
+            // Bisect once interpolation has failed to narrow the bracket, every other time while
+            // that spans magnitudes, and for as long as the slopes are too unlike to trust it.
+            let is_vast = old_width.is_infinite() || high >= 17.0 * low;
+            self.bisect_next = interpolates && (is_vast || width > 0.61 * old_width);
             self.trial = if interpolates
                 && (high_slope == 0.0 || high < 17.0 * low || high_slope < -17.1 * low_slope)
             {
@@ -147,7 +147,7 @@ mod tests {
                     (x - root).min(0.0)
                 }];
             for (shape, guess) in
-                shapes.iter().flat_map(|shape| [1e-6, 1.0, 1e12].map(|guess| (shape, guess)))
+                shapes.iter().flat_map(|shape| [1e-6, 1.0, 1e12, 1e130].map(|guess| (shape, guess)))
             {
                 assert!((solve(shape, guess).unwrap() / root - 1.0).abs() < 1e-8);
             }

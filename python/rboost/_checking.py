@@ -93,9 +93,10 @@ def check_objective(
         # A loss with no curvature has no hessian to get wrong, and rboost does not need one.
         if (order == 0 or np.mean(right != 0) > _KINK_SHARE) and (fault := _compare(found, right)):
             at = np.abs(found - right).argmax()
+            which = f" of output {output}" if objective.n_outputs > 1 else ""
             faults.append(
-                f"the {names[order]}{f' of output {output}' if objective.n_outputs > 1 else ''} {fault}: "
-                f"at {describe(output, at)} it is {found[at]:.6g}, but the loss implies {right[at]:.6g}"
+                f"the {names[order]}{which} {fault}: at {describe(output, at)} it is "
+                f"{found[at]:.6g}, but the loss implies {right[at]:.6g}"
             )
     if faults:
         raise ValueError("\n".join(faults))
@@ -130,5 +131,6 @@ def _compare(found: Floats, right: Floats) -> str | None:
         return "has the wrong sign"
     factor = np.median(found[right != 0] / right[right != 0]) if right.any() else 0
     if factor and _agree(found / factor, right):
-        return f"{'has the wrong sign and ' if factor < 0 else ''}is off by a factor of {abs(factor):.4g}"
+        sign = "has the wrong sign and " if factor < 0 else ""
+        return f"{sign}is off by a factor of {abs(factor):.4g}"
     return "does not match the loss"

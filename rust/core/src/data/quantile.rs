@@ -53,7 +53,7 @@ pub fn bin_starts(weights: &[i64], max_bins: usize) -> Vec<usize> {
             if index > 0 && starts.len() + 1 < max_bins {
                 starts.push(index);
             }
-            next_edge = ((middle / share + 2.0 * NUDGE).floor() + 1.0 - NUDGE) * share;
+            next_edge = ((middle / share + NUDGE).floor() + 1.0 - NUDGE) * share;
         }
         if weight as f64 > 2.0 * share {
             heavy += 2.0 * share;

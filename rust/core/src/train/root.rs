@@ -74,6 +74,7 @@ impl RootSearch {
             return;
         }
         let old_width = self.past.0 - self.short.0;
+        let is_on_flat_stretch = slope == 0.0 && self.past.1 == 0.0;
         if slope < 0.0 && slope.is_finite() {
             self.short = (self.trial, slope);
         } else {
@@ -98,7 +99,7 @@ impl RootSearch {
         } else if high.is_infinite() {
             self.trial = low * self.next_stride();
         } else {
-            let interpolates = high_slope.is_finite() && !self.bisect_next;
+            let interpolates = high_slope.is_finite() && !self.bisect_next && !is_on_flat_stretch;
             // Bisect once interpolation has failed to narrow the bracket, every other time while
             // that spans magnitudes, and for as long as the slopes are too unlike to trust it.
             let is_vast = old_width.is_infinite() || high >= 17.0 * low;

@@ -15,6 +15,7 @@ import rboost
 from timing import print_header, print_row
 
 ROUNDS, RATE, PATIENCE, POWER = 2000, 0.1, 30, 1.5
+FIRST_SEED = 10  # The categorical rule was chosen on earlier seeds.
 
 
 def with_rboost(train, valid, X, is_binary):
@@ -114,7 +115,9 @@ def main():
     print_header("test loss", *LIBRARIES, "rboost over the better of XGBoost and LightGBM")
     ratios = []
     for path in options.files:
-        mean = np.mean([losses(path, seed) for seed in range(10, 10 + options.splits)], axis=0)
+        mean = np.mean(
+            [losses(path, seed) for seed in range(FIRST_SEED, FIRST_SEED + options.splits)], axis=0
+        )
         ratios.append(mean[0] / min(mean[1:3]))
         print_row(path.stem, *(f"{loss:.5g}" for loss in mean), f"{ratios[-1]:.4f}")
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.4f}")

@@ -79,16 +79,18 @@ def train_lightgbm(work, data, threads, quantized=False):
         "max_bin": MAX_BIN - 1,
         "lambda_l2": LAMBDA,
         "min_sum_hessian_in_leaf": MIN_CHILD_WEIGHT,
-        # Its estimate of a leaf's rows is rough when quantized, and a limit of 1 then aborts it.
+        # When quantized, its estimate of a leaf's rows is rough, so it keeps its default.
         "min_data_in_leaf": 20 if quantized else 1,
         "bagging_freq": int("subsample" in work.sampling),
         "use_quantized_grad": quantized,
         "num_threads": threads,
         "verbose": -1,
     }
-    return lightgbm.train(
-        params | work.sampling, lightgbm.Dataset(data.X, data.y), work.rounds
-    ).predict
+    train = lightgbm.Dataset(data.X, data.y)
+    try:
+        return lightgbm.train(params | work.sampling, train, work.rounds).predict
+    except lightgbm.basic.LightGBMError:  # Quantized, it fails a check of its own on some data.
+        return None
 
 
 def train_onedal(work, data, threads):

@@ -2,14 +2,14 @@
 
 import time
 
-BUDGET_SECONDS = 4
+BUDGET_SECONDS = 2
 
 
 def least_time(call, repeats):
     """The least of `repeats` runs, or of up to ten times as many while they are quick."""
     time.sleep(0.2)  # Lets the last library's threads stop spinning.
     times = []
-    while len(times) < repeats or (len(times) < 10 * repeats and sum(times) < BUDGET_SECONDS / 4):
+    while len(times) < repeats or (len(times) < 10 * repeats and sum(times) < BUDGET_SECONDS / 2):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

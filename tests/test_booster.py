@@ -205,3 +205,17 @@ def test_a_wrong_parameter_cannot_spoil_a_saved_file(tmp_path):
     with pytest.raises(TypeError, match="monotone_constraints"):
         model.save(tmp_path / "model.json")
     assert rboost.Booster.load(tmp_path / "model.json").predict([[0]]) == 7
+
+
+def test_a_table_too_large_for_two_copies_of_its_bins_routes_rows_rightly(rng):
+    """Past 64 MB of bins, splits read the rows' own bytes. The leaves must hold the rows' means."""
+    X = rng.integers(0, 200, (2_200_000, 32), dtype=np.uint8)
+    y = X[:, :16].sum(axis=1, dtype=float)
+    model = rboost.Booster(n_estimators=1, learning_rate=1, reg_lambda=0, max_depth=7)
+    tree = model.fit(X, y, eval_set=[(X, y)]).trees_[0]
+    assert len(set(tree.feature)) > 10
+    leaves = model.apply(X)[:, 0]
+    counts = np.bincount(leaves)
+    np.testing.assert_allclose(tree.cover[tree.left < 0], counts[counts > 0])
+    means = np.bincount(leaves, y)[leaves] / counts[leaves]
+    assert model.history_["valid_0"]["rmse"][0] == pytest.approx(np.std(y - means), rel=1e-9)

@@ -152,6 +152,24 @@ def test_the_start_has_the_least_weighted_loss(rng, loss, link):
     assert total(start) <= best.fun + 1e-6 * abs(best.fun)
 
 
+@pytest.mark.parametrize("objective", [squared, Objective(gradient=squared)])
+def test_a_huge_offset_in_the_labels_only_moves_the_start(problem, objective):
+    X, y = problem[0], np.round(problem[1] * 1024) / 1024
+    shifted = held_out(objective, X, 1e12 + y, n_estimators=5) - 1e12
+    np.testing.assert_allclose(shifted, held_out(objective, X, y, n_estimators=5), atol=1e-3)
+
+
+def test_a_start_is_found_behind_a_huge_margin(rng):
+    X, margin = rng.random((500, 1)), rng.normal(size=500)
+    starts = [
+        Booster(objective="logistic", n_estimators=1)
+        .fit(X, X[:, 0] > 0.5, base_margin=margin + shift)
+        .base_score_
+        for shift in (0, -300)
+    ]
+    assert starts[1] == pytest.approx(starts[0] + 300)
+
+
 def test_a_loss_with_no_slope_far_from_the_labels_still_starts_among_them(problem, rng):
     X, signal = problem
     tukey = Objective(loss=lambda y, raw: 1 - np.maximum(0, 1 - ((y - raw) / 3) ** 2) ** 3)
@@ -338,6 +356,12 @@ def test_resuming_gives_the_unbroken_model(problem, loss):
 def test_a_mistake_is_named(problem, objective, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Booster(objective=objective).fit(*problem)
+
+
+def test_weights_so_unequal_that_rows_vanish_are_refused(problem):
+    X, y = problem
+    with pytest.raises(ValueError, match="too unequal"):
+        Booster(objective=squared).fit(X, y, np.r_[1e20, np.ones(len(y) - 1)])
 
 
 def test_hessians_too_small_for_any_split_are_reported(problem):

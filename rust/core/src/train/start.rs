@@ -121,7 +121,7 @@ impl Solver<'_> {
             progress.last_move.map_or(1.0, |last| 0.05 * last)
         };
         let mut search = RootSearch::new(-slope.abs(), guess);
-        let tolerance = Tolerance { slope: 0.05, width: 1e-13, scale: from.abs() };
+        let tolerance = Tolerance { slope: 0.05, width: f64::EPSILON, scale: from.abs() };
         for _ in 0..MAX_TRIALS {
             self.set(output, from + direction * search.trial);
             self.objective.slopes(

@@ -6,18 +6,6 @@ pub fn threshold_between(below: f64, above: f64) -> f64 {
     if middle > below { middle } else { above }
 }
 
-/// An integer that sorts as the value does, with both zeros equal.
-#[inline(always)]
-pub fn sort_key(value: f64) -> u64 {
-    let bits = (value + 0.0).to_bits();
-    bits ^ (((bits as i64 >> 63) as u64) | 1 << 63)
-}
-
-#[inline(always)]
-pub fn from_sort_key(key: u64) -> f64 {
-    f64::from_bits(key ^ (((!key as i64 >> 63) as u64) | 1 << 63))
-}
-
 /// Groups sorted values with positive `weights` into at most `max_bins` bins, and returns the
 /// index at which each bin but the first starts.
 ///
@@ -70,6 +58,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::kernels::keys::{from_sort_key, sort_key};
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]

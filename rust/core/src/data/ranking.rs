@@ -1,7 +1,7 @@
 //! The exact method's bins: each value's rank among its column's distinct values.
 
 use super::binned::{Code, Codes, Missing, Scale, with_codes};
-use super::quantile::{from_sort_key, sort_key};
+use crate::kernels::keys::{from_sort_key, sort_key};
 
 /// Ranks `values`. The scale also covers `absent`, the value of any rows that are not stored.
 pub fn rank(values: &[f64], absent: Option<f64>) -> (Scale, Missing, Codes) {

@@ -1,7 +1,8 @@
 //! What a column's cuts are chosen from: a weighted sample, and a survey of what it missed.
 
 use super::binned::{Missing, Scale};
-use super::quantile::{bin_starts, from_sort_key, sort_key, threshold_between};
+use super::quantile::{bin_starts, threshold_between};
+use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::kernels::search::ranks;
 use crate::random::Key;
 

@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use super::MAX_ROWS;
-use super::quantile::sort_key;
 use crate::error::{Result, ensure, invalid};
+use crate::kernels::keys::sort_key;
 
 /// A row with less than this share of the weight is lost in the rounding of the sums.
 const LEAST_SHARE: f64 = 1e-17;

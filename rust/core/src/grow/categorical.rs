@@ -7,8 +7,8 @@
 use super::cuts::Ladder;
 use super::scan::Query;
 use super::split::Rule;
-use crate::data::quantile::sort_key;
 use crate::kernels::Sums;
+use crate::kernels::keys::sort_key;
 
 const MISSING: u32 = u32::MAX;
 /// This few levels have about as few divisions as a number has thresholds, and are not shrunk.

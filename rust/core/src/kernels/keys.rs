@@ -3,12 +3,22 @@
 /// The key of NaN: above all others, by more than 1.
 pub const MISSING: u64 = u64::MAX;
 
-/// An integer above 0 that orders as the value does. Both zeros have the same key.
+/// An integer that sorts as the value does, with both zeros equal.
+#[inline(always)]
+pub fn sort_key(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ (((bits as i64 >> 63) as u64) | 1 << 63)
+}
+
+#[inline(always)]
+pub fn from_sort_key(key: u64) -> f64 {
+    f64::from_bits(key ^ (((!key as i64 >> 63) as u64) | 1 << 63))
+}
+
+/// [`sort_key`], which is above 0, or [`MISSING`] for NaN.
 #[inline(always)]
 pub fn key(value: f64) -> u64 {
-    let bits = (value + 0.0).to_bits();
-    let flip = ((bits as i64 >> 63) as u64) | 1 << 63;
-    if value.is_nan() { MISSING } else { bits ^ flip }
+    if value.is_nan() { MISSING } else { sort_key(value) }
 }
 
 /// Rising keys as a complete search tree, in which node `i` has the children `2i` and `2i + 1`.

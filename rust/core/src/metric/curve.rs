@@ -1,8 +1,8 @@
 //! Areas under the ROC and precision-recall curves.
 
 use super::sample::{Sample, ratio_of_sums};
-use crate::data::quantile::sort_key;
 use crate::error::{Result, ensure};
+use crate::kernels::keys::sort_key;
 use crate::kernels::math::ln_1p;
 use crate::objective::Domain;
 

@@ -2,8 +2,8 @@
 
 use super::sample::Sample;
 use crate::data::Targets;
-use crate::data::quantile::sort_key;
 use crate::error::{Result, ensure};
+use crate::kernels::keys::sort_key;
 use crate::kernels::math::ln;
 use crate::kernels::vectorized;
 use crate::objective::Domain;

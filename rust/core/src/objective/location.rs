@@ -2,7 +2,7 @@
 
 use super::pointwise::margin_of;
 use crate::data::Targets;
-use crate::data::quantile::sort_key;
+use crate::kernels::keys::sort_key;
 
 /// Weights that balance to within this share of their total are equal but for rounding.
 const BALANCED: f64 = 1e-11;

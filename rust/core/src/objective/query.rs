@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::Domain;
 use crate::data::Targets;
-use crate::data::quantile::{from_sort_key, sort_key};
 use crate::error::Result;
+use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::kernels::math::{ln, power_of_two, round};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

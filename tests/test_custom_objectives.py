@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from scipy import optimize, special, stats
 
-import rboost
+from custom_losses import absolute, gamma, huber, logistic, normal, pinball, poisson, squared
 from rboost import Booster, Dataset, Objective, objectives
 
 N_TRAIN = 3000
@@ -27,38 +27,6 @@ def problem():
 def held_out(objective, X, y, **params):
     model = Booster(objective=objective, max_depth=3, **params).fit(X[:N_TRAIN], y[:N_TRAIN])
     return model.predict(X[N_TRAIN:])
-
-
-def squared(y, raw):
-    return raw - y, 1.0
-
-
-def absolute(y, raw):
-    return np.abs(y - raw)
-
-
-def pinball(y, raw):
-    return np.maximum(0.9 * (y - raw), 0.1 * (raw - y))
-
-
-def poisson(y, raw):
-    return np.exp(raw) - y * raw
-
-
-def gamma(y, raw):
-    return y * np.exp(-raw) + raw
-
-
-def logistic(y, raw):
-    return np.logaddexp(0, raw) - y * raw
-
-
-def normal(y, raw):
-    return 0.5 * ((y - raw[:, 0]) * np.exp(-raw[:, 1])) ** 2 + raw[:, 1]
-
-
-def huber(delta):
-    return lambda y, raw: special.huber(delta, raw - y)
 
 
 def deviance(loss):
@@ -367,60 +335,6 @@ def test_weights_so_unequal_that_rows_vanish_are_refused(problem):
 def test_hessians_too_small_for_any_split_are_reported(problem):
     with pytest.warns(UserWarning, match="min_child_weight"):
         Booster(objective=lambda y, raw: (1e-9 * (raw - y), 1e-9), n_estimators=2).fit(*problem)
-
-
-def poisson_with(gradient=lambda g: g, hessian=lambda h: h):
-    return Objective(
-        poisson, lambda y, raw: (gradient(np.exp(raw) - y), hessian(np.exp(raw))), link="log"
-    )
-
-
-def normal_derivatives(y, raw):
-    error, precision = raw[:, 0] - y, np.exp(-2 * raw[:, 1])
-    z2 = error**2 * precision
-    return np.column_stack([error * precision, 1 - z2]), np.column_stack([precision, 2 * z2])
-
-
-@pytest.mark.parametrize("scale", [1, 1e6])
-@pytest.mark.parametrize(
-    "objective",
-    [
-        poisson_with(),
-        Objective(poisson, poisson_with().gradient),
-        Objective(absolute, lambda y, raw: (np.sign(raw - y), 1.0)),
-        Objective(huber(2), lambda y, raw: (np.clip(raw - y, -2, 2), np.abs(raw - y) < 2)),
-        Objective(normal, normal_derivatives, n_outputs=2, link=["identity", "log"]),
-        Objective(loss=pinball),
-    ],
-)
-def test_check_objective_accepts_right_derivatives(rng, objective, scale):
-    rboost.check_objective(objective, scale * rng.poisson(4, 100))
-
-
-@pytest.mark.parametrize(
-    ("objective", "message"),
-    [
-        (poisson_with(gradient=np.negative), "gradient has the wrong sign"),
-        (poisson_with(hessian=np.negative), "hessian has the wrong sign"),
-        (poisson_with(gradient=lambda g: 2 * g), "gradient is off by a factor of 2:"),
-        (poisson_with(hessian=lambda h: h / 4), "hessian is off by a factor of 0.25:"),
-        (poisson_with(gradient=lambda g: g + 0.5), "gradient does not match"),
-        (poisson_with(gradient=lambda g: g[:-1]), "shape"),
-        (poisson_with(hessian=lambda h: np.log(h - 3)), "hessian is not finite"),
-        (
-            Objective(
-                normal,
-                lambda y, raw: (normal_derivatives(y, raw)[0] * [1, -1], 1.0),
-                n_outputs=2,
-                link=["identity", "log"],
-            ),
-            "gradient of output 1 has the wrong sign",
-        ),
-    ],
-)
-def test_check_objective_says_what_is_wrong(rng, objective, message):
-    with pytest.raises(ValueError, match=message):
-        rboost.check_objective(objective, rng.poisson(4, 100))
 
 
 def test_integer_weights_are_repeated_rows_under_a_v_shaped_loss(rng):

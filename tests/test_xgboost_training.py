@@ -377,3 +377,18 @@ def test_warns_of_a_misspelt_parameter():
         xgb.train({"max_dept": 2}, xgb.DMatrix(X, SIGNAL), 1)
     with xgb.config_context(verbosity=0):
         assert xgb.train({"max_dept": 2}, xgb.DMatrix(X, SIGNAL), 1).num_boosted_rounds() == 1
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"seed": np.int64(3), "subsample": np.float32(0.5)},
+        {"objective": "rank:ndcg", "lambdarank_num_pair_per_sample": np.int64(3)},
+        {"objective": "reg:pseudohubererror", "huber_slope": np.float32(2)},
+        {"interaction_constraints": np.array([[0, 1], [1, 2]])},
+    ],
+)
+def test_numpy_values_mean_what_plain_ones_do(params):
+    data = xgb.DMatrix(X, SIGNAL > 0, qid=np.arange(len(X)) // 10)
+    plain = {name: np.asarray(value).tolist() for name, value in params.items()}
+    assert xgb.train(params, data, 2).save_raw() == xgb.train(plain, data, 2).save_raw()

@@ -83,6 +83,8 @@ def merged(params: dict[str, Any], given: Mapping[str, Any] | Iterable[Any]) -> 
             value = list(dict.fromkeys([*result.get(name, ()), *added]))
         elif isinstance(value, str):
             value = _parsed(value)
+        elif isinstance(value, np.generic | np.ndarray):  # As a search's grid gives them.
+            value = value.tolist()
         if name in _FIXED and value not in _FIXED[name]:
             raise UnsupportedError(f"rboost.xgboost does not support {key}={value!r}")
         if name in (*_SHARED, *_TRANSLATED, *_FIXED, *_INERT):

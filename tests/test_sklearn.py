@@ -175,3 +175,13 @@ def test_a_classifier_resumes_from_its_checkpoint(tmp_path):
     resumed.fit(X, NAMES, resume=True)
     assert_array_equal(resumed.classes_, ["a", "b", "c"])
     assert_array_equal(resumed.predict_proba(X), model.fit(X, NAMES).predict_proba(X))
+
+
+@pytest.mark.parametrize("labels", [NAMES, y > 0], ids=["three", "two"])
+def test_a_classifiers_stages_are_its_shorter_fits(labels):
+    model = RBoostClassifier(n_estimators=3).fit(X, labels)
+    stages = zip((1, 2, 3), model.staged_predict(X), model.staged_predict_proba(X), strict=True)
+    for n_rounds, classes, probabilities in stages:
+        shorter = RBoostClassifier(n_estimators=n_rounds).fit(X, labels)
+        assert_array_equal(classes, shorter.predict(X))
+        assert_allclose(probabilities, shorter.predict_proba(X))

@@ -1,17 +1,14 @@
 """A classifier's labels, and their translation to and from a `Booster`'s numbers."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from rboost._arrays import Array, Floats, as_array, is_missing
 from rboost._custom import Objective
 from rboost._dataset import Dataset
+from rboost._scikit import check_classification_targets, column_or_1d
 from rboost._training import read_objective
 from rboost.objectives import Builtin, Softmax
 
@@ -101,26 +98,6 @@ class Classes:
             )
         return replace(objective, link=link, n_outputs=n_outputs)
 
-    def weigher(self, class_weight: Any, train: Dataset) -> Callable[[Dataset], Floats]:
-        """Return a function that gives a dataset's weights, with those of its classes."""
-        classes = np.arange(2) if self.is_multilabel else self.values
-        n_columns = train._labels[0].size
-        is_listed = self.is_multilabel and isinstance(class_weight, list | tuple)
-        if is_listed and len(class_weight) != n_columns:
-            raise ValueError(f"class_weight must have a dict for each of the {n_columns} labels")
-        tables = [
-            _class_weights(class_weight[at] if is_listed else class_weight, classes, column, train)
-            for at, column in enumerate(_positions(train))
-        ]
-
-        def weigh(data: Dataset) -> Floats:
-            weights = np.ones(len(data)) if data._weights is None else data._weights
-            for table, column in zip(tables, _positions(data), strict=True):
-                weights = weights * table[column]
-            return weights
-
-        return weigh
-
     def margins(self, raw: Floats) -> Floats:
         """Give two classes one score, as scikit-learn expects, even from softmax."""
         is_pair = raw.shape[1:] == (2,) and not self.is_multilabel
@@ -137,11 +114,9 @@ class Classes:
         """Give each class a column."""
         if len(self.values) == 1:
             return np.ones((len(predictions), 1))
-        return (
-            predictions
-            if predictions.ndim == 2
-            else np.column_stack([1 - predictions, predictions])
-        )
+        if predictions.ndim == 2:
+            return predictions
+        return np.column_stack([1 - predictions, predictions])
 
 
 def _distinct(labels: Array) -> tuple[Array, Array]:
@@ -162,21 +137,3 @@ def _distinct(labels: Array) -> tuple[Array, Array]:
     except TypeError as error:
         raise TypeError(f"y mixes kinds of labels: {error}") from None
     return values, positions[codes]
-
-
-def _positions(data: Dataset) -> Array:
-    return np.atleast_2d(data._labels.T).astype(np.intp)
-
-
-def _class_weights(class_weight: Any, classes: Array, positions: Array, train: Dataset) -> Floats:
-    if isinstance(class_weight, Mapping):
-        weights: Floats = compute_class_weight(dict(class_weight), classes=classes, y=classes)
-        if not (np.isfinite(weights) & (weights >= 0)).all():
-            raise ValueError(f"class_weight must be finite and at least 0, got {class_weight!r}")
-        return weights
-    if not isinstance(class_weight, str) or class_weight != "balanced":
-        raise ValueError(f"class_weight must be 'balanced', a dict or None, got {class_weight!r}")
-    totals = np.bincount(positions, train._weights, minlength=len(classes))
-    mean = totals.sum() / np.count_nonzero(totals)
-    balanced: Floats = np.divide(mean, totals, out=np.ones(len(classes)), where=totals > 0)
-    return balanced

@@ -1,39 +1,29 @@
-"""Cross-validation, with folds that advance together."""
+"""Cross-validation."""
 
 import copy
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from rboost import _core
 from rboost._arrays import Array, Floats
 from rboost._booster import Booster
 from rboost._custom import Objective
 from rboost._dataset import Dataset, as_dataset
-from rboost._fitted import History
+from rboost._folds import Folds, mapper
 from rboost._keywords import spell_checked
 from rboost._loop import Loop
 from rboost._messages import blaming, counted
-from rboost._metrics import listed_metrics
 from rboost._params import Parameters, checked
-from rboost._splitting import Parts, Split, make_folds, warn_of_split_queries
-from rboost._stopping import Stopping
+from rboost._parts import Parts
+from rboost._splitting import Split, make_folds, warn_of_split_queries
 from rboost._training import Run, read_objective
 from rboost.objectives import Builtin, Softmax
 
 if TYPE_CHECKING:
     from rboost._estimator import Estimator
-
-# Past this many cells, one fold's round keeps the threads busy, and is long enough to need Ctrl-C.
-_SIDE_BY_SIDE_CELLS = 20_000_000
-# Only the main thread sees Ctrl-C, so it keeps the rounds that take longer than this for a fold.
-_SIDE_BY_SIDE_SECONDS = 0.2
-
-_Map: TypeAlias = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,18 +118,7 @@ def cv(
     """
     loop = Loop(callbacks)
     columns = {"base_margin": base_margin, "qid": qid, "extra": extra}
-    model = Booster(**model) if isinstance(model, Mapping) else model
-    estimator = None
-    if isinstance(model, Booster):
-        template, data = model, as_dataset(X, y, sample_weight, **columns)
-    elif hasattr(model, "_read"):
-        estimator = copy.copy(model)
-        template, data = estimator._read(X, y, sample_weight, **columns)
-    else:
-        raise TypeError(
-            "cv takes a Booster, an rboost estimator or a dict of parameters first, "
-            f"got {type(model).__name__}"
-        )
+    estimator, template, data = _read(model, X, y, sample_weight, columns)
     params = checked(template)
     objective = read_objective(params.objective, data)
     if isinstance(objective, Softmax) and objective.n_classes is None:
@@ -166,7 +145,7 @@ def cv(
         return run
 
     with ExitStack() as stack:
-        apply = _mapper(stack, each, data, len(splits))
+        apply = mapper(stack, each, data, len(splits))
         try:
             runs = list(apply(start, list(range(len(splits)))))
         except ValueError:
@@ -174,7 +153,7 @@ def cv(
                 # A fault of the whole data is best told with the caller's row numbers.
                 Run(each, data, {"valid": data}, None)
             raise
-        together = _Folds(params, runs, apply)
+        together = Folds(params, runs, apply)
         stopping = together.stopping
         boosters = loop.run(
             together,
@@ -198,65 +177,20 @@ def cv(
     )
 
 
-class _Folds:
-    """Runs that advance together. Their history is the mean of theirs."""
-
-    def __init__(self, params: Parameters, runs: list[Run], apply: _Map) -> None:
-        self.params = params
-        self.runs = runs
-        self.n_rounds = 0
-        self.history: History = copy.deepcopy(runs[0].history)
-        self.stopping = Stopping(params, runs[0].evaluations["valid"].gauges)
-        self._apply = apply
-        self._is_brief = False
-
-    def step(self, learning_rate: float) -> None:
-        def timed_step(run: Run) -> float:
-            began = time.perf_counter()
-            run.step(learning_rate)
-            return time.perf_counter() - began
-
-        apply = self._apply if self._is_brief else _in_turn
-        self._is_brief = max(apply(timed_step, self.runs)) < _SIDE_BY_SIDE_SECONDS
-        for name, metrics in self.history.items():
-            for metric, means in metrics.items():
-                total = sum(run.history[name][metric][-1] for run in self.runs)
-                means.append(total / len(self.runs))
-        self.stopping.observe(self.n_rounds, self.history["valid"])
-        self.n_rounds += 1
-
-    def best_gain(self) -> float:
-        return max(run.best_gain() for run in self.runs)
-
-    def summary(self, name: str) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        """Return each metric's mean and standard deviation on one set."""
-        means = {metric: np.array(values) for metric, values in self.history.get(name, {}).items()}
-        return means, {
-            metric: np.std([run.history[name][metric] for run in self.runs], axis=0)
-            for metric in means
-        }
-
-
-def _in_turn(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-    """Unlike `map`, this lets a StopIteration from a user's code through."""
-    return [function(item) for item in items]
-
-
-def _mapper(stack: ExitStack, params: Parameters, data: Dataset, n_folds: int) -> _Map:
-    """Choose a `map` over the folds: on threads, unless they are large or call a user's code."""
-    is_builtin = isinstance(params.objective, Builtin) and all(
-        isinstance(metric, str | None) for metric in listed_metrics(params.eval_metric)
-    )
-    n_threads = min(n_folds, params.n_jobs or _core.available_threads())
-    if (
-        n_threads == 1
-        or not is_builtin
-        or len(data) * data._features.n_columns > _SIDE_BY_SIDE_CELLS
-    ):
-        return _in_turn
-    from concurrent.futures import ThreadPoolExecutor  # Slow to import.
-
-    return stack.enter_context(ThreadPoolExecutor(n_threads)).map
+def _read(
+    model: Any, X: Any, y: Any, sample_weight: Any, columns: dict[str, Any]
+) -> tuple["Estimator | None", Booster, Dataset]:
+    """Return a copy of any estimator, the `Booster` to fit in each fold, and the whole data."""
+    model = Booster(**model) if isinstance(model, Mapping) else model
+    if isinstance(model, Booster):
+        return None, model, as_dataset(X, y, sample_weight, **columns)
+    if not isinstance(model, Parameters):
+        raise TypeError(
+            "cv takes a Booster, an rboost estimator or a dict of parameters first, "
+            f"got {type(model).__name__}"
+        )
+    estimator = cast("Estimator", copy.copy(model))
+    return estimator, *estimator._read(X, y, sample_weight, **columns)
 
 
 def _strata(

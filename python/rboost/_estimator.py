@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rboost import _estimator_file
 from rboost._arrays import Array, Floats
 from rboost._booster import Booster
 from rboost._dataset import Dataset, as_dataset
@@ -18,29 +19,12 @@ from rboost._evaluation import is_same_data, named_entries
 from rboost._features import Features
 from rboost._fitted import History
 from rboost._keywords import spell_checked
-from rboost._messages import blaming, require
+from rboost._messages import blaming
 from rboost._params import NAMES, Parameters, checked
-from rboost._splitting import Parts, hold_out
+from rboost._parts import Parts
+from rboost._scikit import BaseEstimator, check_is_fitted
+from rboost._splitting import hold_out
 from rboost._tree import Tree
-
-if TYPE_CHECKING:
-    # scikit-learn has no types, and mypy would not see the fields of a class with untyped bases.
-    class BaseEstimator:
-        def __sklearn_tags__(self) -> Any: ...
-
-    class ClassifierMixin: ...
-
-    class RegressorMixin: ...
-
-else:
-    require("sklearn", "sklearn")
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-
-from sklearn.utils.validation import check_is_fitted
-
-from rboost import _estimator_file
-
-__all__ = ["ClassifierMixin", "Estimator", "RegressorMixin"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,19 +8,16 @@ import numpy as np
 
 from rboost._arrays import Array, Floats
 from rboost._booster import Booster
+from rboost._class_weights import weigher
+from rboost._classes import Classes
 from rboost._custom import Objective
 from rboost._dataset import Dataset, as_dataset
-from rboost._estimator import ClassifierMixin, Estimator, RegressorMixin
+from rboost._estimator import Estimator
 from rboost._keywords import takes_parameters
 from rboost._metrics import gauges
 from rboost._params import thread_count
+from rboost._scikit import ClassifierMixin, RegressorMixin, available_if
 from rboost.objectives import Builtin, LambdaRank
-
-# isort: split
-# These come second, since the import above says how to install scikit-learn.
-from sklearn.utils.metaestimators import available_if
-
-from rboost._classes import Classes
 
 __all__ = ["RBoostClassifier", "RBoostRanker", "RBoostRegressor"]
 
@@ -136,9 +133,9 @@ class RBoostClassifier(ClassifierMixin, Estimator):
         else:
             y = self._classes.encode(labels)
         booster, data = super()._read(X, y, sample_weight, **columns)
-        booster.objective = self._classes.objective(self.objective, data)
-        if self.eval_metric is None and getattr(booster.objective, "loss", True) is None:
-            booster.eval_metric = "mlogloss" if booster.objective.link == "softmax" else "logloss"
+        booster.objective = objective = self._classes.objective(self.objective, data)
+        if self.eval_metric is None and isinstance(objective, Objective) and objective.loss is None:
+            booster.eval_metric = "mlogloss" if objective.link == "softmax" else "logloss"
         return booster, data
 
     def _read_evaluation(self, entry: Any) -> Dataset:
@@ -154,7 +151,7 @@ class RBoostClassifier(ClassifierMixin, Estimator):
     def _weigh(self, train: Dataset, *others: Dataset) -> list[Dataset]:
         if self.class_weight is None:
             return [train, *others]
-        weigh = self._classes.weigher(self.class_weight, train)
+        weigh = weigher(self.class_weight, self._classes, train)
         return [data._with(data._labels, weigh(data)) for data in (train, *others)]
 
 

@@ -10,16 +10,12 @@ import numpy as np
 
 from rboost._arrays import Array
 from rboost._calling import name_of
-from rboost._messages import require
+from rboost._scikit import BaseEstimator, NotFittedError
 from rboost.xgboost._booster import Booster, Function
 from rboost.xgboost._matrix import DMatrix
 from rboost.xgboost._task import Task
+from rboost.xgboost.callback import TrainingCallback
 from rboost.xgboost.training import train
-
-require("sklearn", "sklearn")
-
-from sklearn.base import BaseEstimator  # noqa: E402
-from sklearn.exceptions import NotFittedError  # noqa: E402
 
 # The keywords that go to `train` as parameters, where None leaves the default.
 _BOOSTER_KEYWORDS = (
@@ -44,7 +40,7 @@ _OWN_KEYWORDS = {
 _DEFAULTS = dict.fromkeys(_BOOSTER_KEYWORDS) | _OWN_KEYWORDS
 
 
-class XGBModel(BaseEstimator):  # type: ignore[misc]
+class XGBModel(BaseEstimator):
     """What the estimators share. They take XGBoost's keywords, and any of its parameters.
 
     An `objective` may be ``f(y_true, raw) -> (gradient, hessian)``, and an `eval_metric` may be
@@ -56,7 +52,11 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     objective: Any
     eval_metric: Any
     n_estimators: int | None
+    n_jobs: int | None
     missing: float
+    importance_type: str | None
+    early_stopping_rounds: int | None
+    callbacks: Sequence[TrainingCallback] | None
     _Booster: Booster
 
     def __init__(self, **params: Any) -> None:
@@ -127,7 +127,7 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
     ) -> Array:
         """Predict values, or with `output_margin`, raw scores."""
         return self.get_booster().inplace_predict(
-            X,
+            self._features(X),
             iteration_range=self._rounds(iteration_range),
             predict_type="margin" if output_margin else "value",
             missing=self.missing,
@@ -137,7 +137,8 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
 
     def apply(self, X: Any, iteration_range: tuple[int, int] | None = None) -> Array:
         """Find each row's leaf in each tree."""
-        data, rounds = DMatrix(X, missing=self.missing), self._rounds(iteration_range)
+        data = DMatrix(self._features(X), missing=self.missing)
+        rounds = self._rounds(iteration_range)
         return self.get_booster().predict(data, pred_leaf=True, iteration_range=rounds)
 
     def get_booster(self) -> Booster:
@@ -265,6 +266,9 @@ class XGBModel(BaseEstimator):  # type: ignore[misc]
         )
         self.evals_result_: dict[str, dict[str, list[float]]] = results
         return self
+
+    def _features(self, X: Any) -> Any:
+        return X
 
     def _params_for(self, y: Any) -> dict[str, Any]:
         return self.get_xgb_params()

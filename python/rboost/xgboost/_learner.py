@@ -1,4 +1,8 @@
-"""Drives rboost's training and prediction for one XGBoost-style model."""
+"""Drives the engine for one XGBoost-style model.
+
+This stands beside `rboost._training.Run`, which fixes its data, parameters and evaluation sets at
+the start. XGBoost's ``update``, ``boost`` and ``eval`` may bring others in any round.
+"""
 
 import json
 from collections.abc import Callable
@@ -17,7 +21,9 @@ from rboost._interop.schema import ForeignSchema
 from rboost._interop.xgboost_objectives import XGBoostObjective
 from rboost._params import Parameters, engine_params
 from rboost.xgboost._matrix import DMatrix, QuantileDMatrix
+from rboost.xgboost._metrics import bound_metric, metric_names
 from rboost.xgboost._params import learning_rate, translated
+from rboost.xgboost._start import starting_scores
 from rboost.xgboost._task import Task
 
 _CONVENTIONS = {"conventions": "xgboost"}
@@ -51,7 +57,7 @@ class Learner:
     @classmethod
     def starting(cls, task: Task, data: DMatrix, *, is_custom: bool) -> "Learner":
         """Make a model without trees."""
-        start = task.start(data, is_custom=is_custom)
+        start = starting_scores(task, data, is_custom=is_custom)
         link = "identity" if is_custom else _training_link(task, len(start))
         return cls(Forest(data.num_col(), start, link, []).to_model(), data._schema())
 
@@ -97,13 +103,13 @@ class Learner:
         self, data: DMatrix, task: Task, scores: Floats, n_jobs: int | None
     ) -> dict[str, float]:
         """Compute the built-in metrics from the data's raw `scores`."""
-        names = task.metric_names()
+        names = metric_names(task)
         metrics = self._follow(data, n_jobs).metrics
         if list(metrics) != names:
             features, labels = data._features(self.schema), task.labels(data)
             own = Dataset(features, labels, data._row_weights(), qid=task.query_ids(data))
             metrics.clear()
-            metrics |= {name: task.metric(name, own, n_jobs) for name in names}
+            metrics |= {name: bound_metric(task, name, own, n_jobs) for name in names}
         predictions = linked(scores, task.objective, n_jobs)
         return {name: measure(predictions) for name, measure in metrics.items()}
 

@@ -7,22 +7,20 @@ import numpy as np
 
 from rboost._arrays import Array, as_array
 from rboost._calling import name_of
+from rboost._scikit import ClassifierMixin, RegressorMixin
 from rboost.xgboost._booster import Function
-from rboost.xgboost._estimator import XGBModel  # First, for its error without scikit-learn.
+from rboost.xgboost._estimator import XGBModel
 from rboost.xgboost._matrix import DMatrix
 from rboost.xgboost._task import Task
-
-# isort: split
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 __all__ = ["XGBClassifier", "XGBModel", "XGBRanker", "XGBRegressor"]
 
 
-class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
+class XGBRegressor(RegressorMixin, XGBModel):
     """XGBoost's regressor."""
 
 
-class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
+class XGBClassifier(ClassifierMixin, XGBModel):
     """XGBoost's classifier, for class numbers from 0, or a column of 0 and 1 for each label."""
 
     _default_objective = "binary:logistic"
@@ -129,14 +127,6 @@ class XGBRanker(XGBModel):
         }
         return self._fit(X, y, fields, eval_set, verbose, xgb_model)
 
-    def predict(self, X: Any, *arguments: Any, **options: Any) -> Array:
-        """Predict scores, by which each query's rows are ordered."""
-        return super().predict(_without_qid(X)[0], *arguments, **options)
-
-    def apply(self, X: Any, iteration_range: tuple[int, int] | None = None) -> Array:
-        """Find each row's leaf in each tree."""
-        return super().apply(_without_qid(X)[0], iteration_range)
-
     def score(self, X: Any, y: Any) -> float:
         """Measure the last metric on a frame that has the column ``qid``."""
         X, qid = _without_qid(X)
@@ -144,6 +134,9 @@ class XGBRanker(XGBModel):
         evals = [(DMatrix(X, y, qid=qid, missing=self.missing), "score")]
         values = self.get_booster()._evaluate(evals, functions[-1] if functions else None, False)
         return list(values.values())[-1]
+
+    def _features(self, X: Any) -> Any:
+        return _without_qid(X)[0]
 
     def _metric(self, function: Callable[..., Any]) -> Function:
         """Average a scikit-learn ranking metric over the queries."""

@@ -79,9 +79,7 @@ def load(trees, n_features, base_score=(0.25,)):
         "link": "identity",
         "rounds": [[tree] for tree in trees],
     }
-    model = rboost.Booster()
-    model.__setstate__(json.dumps(document).encode())
-    return model
+    return rboost.Booster()._read(json.dumps(document).encode())
 
 
 def goes_left(tree, node, X):

@@ -47,4 +47,7 @@ else:
         raise AttributeError(f"rboost has an {unknown('attribute', name, known)}")
 
 
+# A pickle names its classes, and must outlive the private modules that define them.
+Booster.__module__ = Metric.__module__ = Objective.__module__ = __name__
+
 _core.simd_level()  # Refuses an unknown RBOOST_SIMD.

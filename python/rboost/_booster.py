@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rboost import _inspection
+from rboost import _core, _inspection, _model_file
 from rboost._arrays import Floats, Table, as_outputs, as_rows
 from rboost._dataset import Dataset, as_dataset
 from rboost._evaluation import named_sets
@@ -17,7 +17,7 @@ from rboost._features import Features
 from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
-from rboost._params import Parameters, checked, thread_count
+from rboost._params import NAMES, Parameters, checked, thread_count
 from rboost._scalars import whole
 from rboost._schema import Schema
 from rboost._training import Run
@@ -247,44 +247,37 @@ class Booster(Parameters):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file already at `path` stays whole."""
-        fitted = self._require_fit()
-        owner = {} if self._describe_owner is None else {"estimator": self._describe_owner()}
-        fitted.model.save(path, fitted.metadata(self, **owner))
+        owner = None if self._describe_owner is None else self._describe_owner()
+        _core.write_whole(path, _model_file.dumps(self._require_fit(), self, owner))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model that `save` wrote. No code in the file is run."""
-        model = cls()
-        model.__setstate__(Path(path).read_bytes())
-        return model
+        return cls()._read(Path(path).read_bytes())
 
     @classmethod
     def from_xgboost(cls, path: str | PathLike[str]) -> Self:
         """Read an XGBoost model, saved as JSON or UBJSON. XGBoost need not be installed."""
-        from rboost._interop import read_xgboost
+        from rboost._interop.from_xgboost import read_xgboost
 
-        model = cls()
-        model.__setstate__(read_xgboost(Path(path).read_bytes()))
-        return model
+        return cls()._read(read_xgboost(Path(path).read_bytes()))
 
     @classmethod
     def from_lightgbm(cls, path: str | PathLike[str]) -> Self:
         """Read a LightGBM text model. LightGBM need not be installed."""
-        from rboost._interop import read_lightgbm
+        from rboost._interop.from_lightgbm import read_lightgbm
 
-        model = cls()
-        model.__setstate__(read_lightgbm(Path(path).read_bytes()))
-        return model
+        return cls()._read(read_lightgbm(Path(path).read_bytes()))
 
     def to_xgboost(self, path: str | PathLike[str]) -> None:
         """Write a model that XGBoost loads: JSON if `path` ends in ``.json``, else UBJSON."""
-        from rboost._interop import write_xgboost
+        from rboost._interop.to_xgboost import write_xgboost
 
         write_xgboost(self._require_fit(), self, Path(path))
 
     def to_onnx(self, path: str | PathLike[str]) -> None:
         """Write an ONNX graph whose first output is the prediction. Needs the ``onnx`` extra."""
-        from rboost._interop import write_onnx
+        from rboost._interop.to_onnx import write_onnx
 
         write_onnx(self._require_fit(), Path(path))
 
@@ -292,15 +285,19 @@ class Booster(Parameters):
         call = f"{type(self).__name__}({changed_parameters(self)})"
         return call if self._fitted is None else f"<{call}, fitted: {self._fitted.describe()}>"
 
-    def __getstate__(self) -> bytes | dict[str, Any]:
-        if self._fitted is None:
-            return vars(self)
-        return self._fitted.model.to_json(self._fitted.metadata(self)).encode()
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle holds the versioned document and no private layout, so later versions open it.
+        state = dict(vars(self))
+        state.pop("_describe_owner", None)
+        if (fitted := state.pop("_fitted", None)) is None:
+            return state
+        others = {name: value for name, value in state.items() if name not in NAMES}
+        return others | {"_document": _model_file.dumps(fitted, self)}
 
-    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
-        if isinstance(state, bytes):
-            self._fitted, state = Fitted.from_json(state)
+    def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if "_document" in state:
+            self._read(vars(self).pop("_document"))
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
@@ -314,6 +311,11 @@ class Booster(Parameters):
         twin = copy.copy(self)
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
+
+    def _read(self, document: bytes) -> Self:
+        self._fitted, parameters, _ = _model_file.loads(document)
+        vars(self).update(parameters)
+        return self
 
     def _holding(self, fitted: Fitted) -> Self:
         twin = copy.copy(self)

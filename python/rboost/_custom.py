@@ -11,12 +11,12 @@ import numpy as np
 from rboost import _core
 from rboost._arrays import Floats, as_array, as_numbers, as_rows
 from rboost._calling import BoundFunction
+from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
 from rboost._differences import Differences, row_sums
 from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
-MAX_OUTPUTS = 10_000
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rboost import _estimator_file
+from rboost import _estimator_file, _model_file
 from rboost._arrays import Array, Floats
 from rboost._booster import Booster
 from rboost._dataset import Dataset, as_dataset
@@ -86,17 +86,18 @@ class Estimator(Parameters, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, with any classes. `Booster.load` reads the file too."""
-        booster = copy.copy(self._require_fit())
-        booster._describe_owner = partial(_estimator_file.describe, self)
+        steady = copy.copy(self)  # Another thread's fit may swap the trees and the classes.
+        booster = copy.copy(steady._require_fit())
+        booster._describe_owner = partial(_estimator_file.describe, steady)
         booster.save(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model that `save` wrote. No code in the file is run."""
-        document, booster = Path(path).read_bytes(), Booster()
-        booster.__setstate__(document)
+        stored = _model_file.loads(Path(path).read_bytes())
+        booster = Booster(**stored.parameters)._holding(stored.fitted)
         estimator = cls(**{name: getattr(booster, name) for name in NAMES})._holding(booster)
-        _estimator_file.restore(estimator, document)
+        _estimator_file.restore(estimator, stored.estimator)
         return estimator
 
     @property

@@ -1,13 +1,16 @@
 """What an estimator's file holds beside its `Booster`'s, which `Booster.load` ignores."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from rboost import _core
+from rboost._arrays import Array
 from rboost._classes import Classes
+from rboost._interop.errors import reading
+
+# NumPy pads each text to the longest. Past this many characters in all, classes stay objects.
+_MOST_PADDED = 2**24
 
 
 def describe(estimator: Any) -> dict[str, Any]:
@@ -15,12 +18,16 @@ def describe(estimator: Any) -> dict[str, Any]:
     stored = {"kind": estimator._kind, "validation_fraction": estimator.validation_fraction}
     if classes := getattr(estimator, "_classes", None):
         values, dtype = classes.values.tolist(), classes.indicator_dtype
-        if not all(isinstance(value, str | int | float) for value in values):
+        # NumPy lists times of the finest units as integers.
+        if classes.values.dtype.kind in "mM" or not _are_plain(values):
             raise TypeError(
                 "save keeps classes that are text, numbers or booleans: pickle this classifier"
             )
         stored |= {
             "classes": values,
+            "classes_dtype": "str"
+            if classes.values.dtype.kind in "UT"
+            else classes.values.dtype.name,
             "indicator_dtype": None if dtype is None else dtype.name,
             "class_weight": _pack(estimator.class_weight),
             "has_default_objective": estimator.objective is None,
@@ -28,24 +35,50 @@ def describe(estimator: Any) -> dict[str, Any]:
     return stored
 
 
-def restore(estimator: Any, document: bytes) -> None:
+def restore(estimator: Any, stored: Any) -> None:
     """Give an estimator, which has its `booster_`, what `describe` wrote."""
-    stored = (json.loads(_core.Model.from_json(document)[1]) or {}).get("estimator")
     if not isinstance(stored, dict) or stored.get("kind") != estimator._kind:
         raise ValueError(f"this file was not saved by {estimator._kind}: use Booster.load")
-    try:
+    with reading("rboost model"):
         estimator.validation_fraction = stored["validation_fraction"]
         if hasattr(estimator, "class_weight"):
-            values, dtype = np.array(stored["classes"]), stored["indicator_dtype"]
+            values = _labels(stored["classes"], stored["classes_dtype"])
             n_outputs = np.size(estimator.booster_.base_score_)
-            if values.ndim != 1 or not len(values) or max(len(values), 2) != max(n_outputs, 2):
-                raise ValueError(f"{values.size} classes for {n_outputs} outputs")
-            estimator._classes = Classes(values, None if dtype is None else np.dtype(dtype))
+            indicator = stored["indicator_dtype"]
+            # One score serves two classes, and two serve a softmax that saw only one.
+            fits = len(values) == n_outputs or (
+                indicator is None and {len(values), n_outputs} == {1, 2}
+            )
+            if not fits:
+                raise ValueError(f"it has {len(values)} classes for {n_outputs} outputs")
+            estimator._classes = Classes(values, None if indicator is None else _dtype(indicator))
             estimator.class_weight = _unpack(stored["class_weight"])
             if stored["has_default_objective"]:
                 estimator.objective = None
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"not a valid rboost model: its metadata is damaged: {error}") from None
+
+
+def _are_plain(labels: Any) -> bool:
+    return all(isinstance(label, str | int | float) for label in labels)
+
+
+def _labels(listed: Any, dtype: str) -> Array:
+    if not _are_plain(listed):
+        raise ValueError("its classes are not all text, numbers or booleans")
+    if dtype == "str":
+        is_small = len(listed) * max(map(len, listed)) <= _MOST_PADDED
+        values = np.array(listed, str if is_small else object)
+    else:
+        values = np.array(listed, _dtype(dtype))
+    if values.tolist() != sorted(set(listed)):
+        raise ValueError(f"its classes are out of order, or do not fit the type {dtype}")
+    return values
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    known = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdgO"}
+    if name not in known:
+        raise ValueError(f"its classes have the unknown type {name!r}")
+    return known[name]
 
 
 def _pack(class_weight: Any) -> Any:

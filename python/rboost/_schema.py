@@ -11,10 +11,9 @@ import numpy as np
 
 from rboost._arrays import Array, Table, as_numbers, compress
 from rboost._columns import Column, Kind, Level, look_up
+from rboost._core import MAX_FEATURES
 from rboost._features import Features
 from rboost._messages import unknown
-
-MAX_FEATURES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -138,6 +137,7 @@ class Schema:
             and all(0 <= at < n_features and kind in get_args(Kind) for at, kind in kinds.items())
             and levels.keys() == {at for at, kind in kinds.items() if kind == "category"}
             and all(len(set(values)) == len(values) for values in levels.values())
+            and not any(None in values for values in levels.values())
         ):
             raise ValueError("its features' names, kinds and levels disagree")
         return cls(n_features, names, kinds, levels)

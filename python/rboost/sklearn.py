@@ -1,5 +1,6 @@
 """Estimators for scikit-learn, each a thin layer over a `Booster`."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -90,35 +91,52 @@ class RBoostClassifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Predict the likeliest class, or for many labels a 0/1 column for each."""
-        scores = self._booster_for(X).predict(X, raw=True, base_margin=base_margin)
-        return self._classes.decide(scores)
+        booster, classes = self._model_for(X)
+        return classes.decide(booster.predict(X, raw=True, base_margin=base_margin))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Floats:
         """Predict a probability for each of `classes_`, in an array of shape (n, classes)."""
-        predictions = super().predict(X, base_margin=base_margin)
-        return self._classes.probabilities(predictions)
+        booster, classes = self._model_for(X)
+        return classes.probabilities(booster.predict(X, base_margin=base_margin))
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Floats:
         """Predict raw scores: of shape (n,) for two classes, and else (n, classes)."""
-        scores = self._booster_for(X).predict(X, raw=True, base_margin=base_margin)
-        return self._classes.margins(scores)
+        booster, classes = self._model_for(X)
+        return classes.margins(booster.predict(X, raw=True, base_margin=base_margin))
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """Iterate over `predict` after each round."""
-        stages = self._booster_for(X).staged_predict(X, raw=True, base_margin=base_margin)
-        return map(self._classes.decide, stages)
+        booster, classes = self._model_for(X)
+        return map(classes.decide, booster.staged_predict(X, raw=True, base_margin=base_margin))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[Floats]:
         """Iterate over `predict_proba` after each round."""
-        stages = super().staged_predict(X, base_margin=base_margin)
-        return map(self._classes.probabilities, stages)
+        booster, classes = self._model_for(X)
+        return map(classes.probabilities, booster.staged_predict(X, base_margin=base_margin))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Arrays in place of a private class, so that later versions open the pickle.
+        state = dict(vars(self))
+        if classes := state.get("_classes"):
+            state["_classes"] = (classes.values, classes.indicator_dtype)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_classes" in state:
+            self._classes = Classes(*state["_classes"])
+
+    def _model_for(self, X: Any) -> tuple[Booster, Classes]:
+        """Return trees and classes that belong together, even while another thread refits."""
+        steady = copy.copy(self)
+        return steady._booster_for(X), steady._classes
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, resume: bool = False, **columns: Any

@@ -3,12 +3,15 @@
 import heapq
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rboost import _core
 from rboost._arrays import Array, Floats
+from rboost._fitted import Fitted
+from rboost._interop.errors import UnsupportedError
 
 
 class Nodes(NamedTuple):
@@ -76,6 +79,16 @@ class Nodes(NamedTuple):
             },
         )
 
+    def swapped(self, where: Array) -> Self:
+        """Exchange some splits' children, whose conditions the caller negates."""
+        if not where.any():
+            return self
+        return self._replace(
+            left=np.where(where, self.right, self.left),
+            right=np.where(where, self.left, self.right),
+            missing_left=self.missing_left ^ where,
+        ).in_order()
+
     def with_split_values(self) -> Self:
         """Give each split of an ordered tree the mean of its leaves, by cover."""
         value, cover, left = self.value.tolist(), self.cover.tolist(), self.left.tolist()
@@ -98,9 +111,18 @@ class Forest(NamedTuple):
     @classmethod
     def of(cls, model: _core.Model) -> Self:
         """Copy a model out of the engine."""
-        stored = json.loads(model.to_json("null"))
-        rounds = [[_from_file(tree) for tree in trees] for trees in stored["rounds"]]
-        return cls(model.n_features, np.array(model.base_score), stored["link"], rounds)
+        trees = (_copied(model.tree(index)) for index in range(model.n_trees))
+        rounds = [list(islice(trees, size)) for size in model.round_sizes()]
+        return cls(model.n_features, np.array(model.base_score), json.loads(model.link), rounds)
+
+    @classmethod
+    def to_export(cls, fitted: Fitted) -> Self:
+        """Copy out a model whose categorical features all have levels."""
+        forest = cls.of(fitted.model)
+        used = {int(tree.feature[node]) for tree in forest.trees() for node in tree.categories}
+        if bare := used - fitted.schema.levels.keys():
+            raise UnsupportedError(f"the model's file lists no levels for feature {min(bare)}")
+        return forest
 
     def trees(self) -> Iterator[Nodes]:
         """Iterate over the trees, round after round."""
@@ -117,43 +139,31 @@ class Forest(NamedTuple):
             "metadata": metadata,
             "rounds": [[_to_file(tree) for tree in trees] for trees in self.rounds],
         }
-        return json.dumps(stored, allow_nan=False).encode()
+        return json.dumps(stored, default=listed, allow_nan=False, separators=(",", ":")).encode()
 
     def to_model(self) -> _core.Model:
         """Hand the model to the engine, which checks it."""
         return _core.Model.from_json(self.to_json())[0]
 
 
-def _from_file(tree: dict[str, Any]) -> Nodes:
-    left = np.array(tree["left"])
-    return Nodes(
-        tree["output"],
-        np.array(tree["feature"]),
-        np.array(tree["threshold"], dtype=np.float64),
-        left,
-        np.where(left >= 0, left + 1, -1),
-        np.array(tree["missing_left"]),
-        np.array(tree["value"]),
-        np.array(tree["gain"], dtype=np.float64),
-        np.array(tree["cover"]),
-        {int(node): np.array(codes, int) for node, codes in tree.get("categories", {}).items()},
-    )
+def listed(array: Array) -> Any:
+    """Serve as the `default` of `json.dumps`. Unlike a built-in method, this lets Ctrl-C in."""
+    return array.tolist()
+
+
+def _copied(fields: dict[str, Any]) -> Nodes:
+    fields["categories"] = {node: np.array(own, int) for node, own in fields["categories"].items()}
+    return Nodes(**fields)
 
 
 def _to_file(tree: Nodes) -> dict[str, Any]:
-    plain = ("feature", "left", "missing_left", "value", "cover")
-    return {
-        "output": tree.output,
-        **{name: getattr(tree, name).tolist() for name in plain},
-        "threshold": _extended(tree.threshold),
-        "gain": _extended(tree.gain),
-        "categories": {node: levels.tolist() for node, levels in tree.categories.items()},
-    }
+    fields = tree._replace(threshold=_extended(tree.threshold), gain=_extended(tree.gain))._asdict()
+    del fields["right"]
+    return fields
 
 
-def _extended(values: Floats) -> list[float | str]:
+def _extended(values: Floats) -> Array:
     """JSON holds an infinity only as text."""
-    listed: list[float | str] = values.tolist()
-    for at in np.flatnonzero(np.isinf(values)):
-        listed[at] = str(listed[at])
-    return listed
+    if not (is_infinite := np.isinf(values)).any():
+        return values
+    return np.where(is_infinite, np.where(values > 0, "inf", "-inf"), values.astype(object))

@@ -9,8 +9,8 @@ import numpy as np
 
 from rboost._arrays import Array, Floats
 from rboost._columns import Level
-from rboost._custom import MAX_OUTPUTS
-from rboost._interop.files import UnsupportedError, reading
+from rboost._core import MAX_OUTPUTS
+from rboost._interop.errors import UnsupportedError, reading
 from rboost._interop.forest import Forest, Nodes
 from rboost._interop.schema import LIGHTGBM_ZERO, ForeignSchema, unnamed_levels
 
@@ -152,12 +152,7 @@ def _tree(section: Section, output: int, scale: float) -> Nodes:
     )
     # No number is above infinity, so such a split parts the missing values from all others.
     if (flip := padded((threshold == np.inf) & ~is_categorical)).any():
-        tree = tree._replace(
-            threshold=np.where(flip, -np.inf, tree.threshold),
-            left=np.where(flip, tree.right, tree.left),
-            right=np.where(flip, tree.left, tree.right),
-            missing_left=tree.missing_left ^ flip,
-        )
+        tree = tree._replace(threshold=np.where(flip, -np.inf, tree.threshold)).swapped(flip)
     return tree.in_order().with_split_values()
 
 

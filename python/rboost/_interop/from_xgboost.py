@@ -9,9 +9,9 @@ import numpy as np
 
 from rboost._arrays import Floats
 from rboost._columns import Level
-from rboost._custom import MAX_OUTPUTS
+from rboost._core import MAX_OUTPUTS
 from rboost._interop import ubjson
-from rboost._interop.files import UnsupportedError, reading
+from rboost._interop.errors import UnsupportedError, reading
 from rboost._interop.float32 import widened
 from rboost._interop.forest import Forest, Nodes
 from rboost._interop.schema import ForeignSchema, unnamed_levels

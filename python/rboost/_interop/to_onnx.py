@@ -9,7 +9,6 @@ import numpy as np
 
 from rboost import _core
 from rboost._fitted import Fitted
-from rboost._interop.files import write_whole
 from rboost._interop.forest import Forest, Nodes
 from rboost._interop.schema import LIGHTGBM_ZERO, ForeignSchema
 from rboost._interop.xgboost_objectives import LEAST_GAP
@@ -25,7 +24,7 @@ _BELOW, _MEMBER = 1, 6
 def write_onnx(fitted: Fitted, path: Path) -> None:
     """Write a graph from the matrix ``X`` to ``prediction`` and ``raw``."""
     onnx = require("onnx", "onnx")
-    forest, schema, graph = Forest.of(fitted.model), fitted.schema, _Graph(onnx)
+    forest, schema, graph = Forest.to_export(fitted), fitted.schema, _Graph(onnx)
     n_outputs = len(forest.base_score)
     sums = graph.add("TreeEnsemble", _encoded(graph, schema), **_ensemble(forest, schema))
     raw = graph.add("Add", sums, forest.base_score)
@@ -49,7 +48,7 @@ def write_onnx(fitted: Fitted, path: Path) -> None:
     )
     described = {"feature_names": schema.names, "levels": schema.levels}
     onnx.helper.set_model_props(model, {key: json.dumps(v) for key, v in described.items()})
-    write_whole(path, model.SerializeToString())
+    _core.write_whole(path, model.SerializeToString())
 
 
 class _Graph:

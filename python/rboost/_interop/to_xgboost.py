@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rboost import _core
 from rboost._arrays import Array, Floats
 from rboost._columns import Level
 from rboost._fitted import Fitted
 from rboost._interop import ubjson
-from rboost._interop.files import UnsupportedError, write_whole
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.float32 import EXACT_INTEGERS, blurred_features, narrowed
-from rboost._interop.forest import Forest, Nodes
+from rboost._interop.forest import Forest, Nodes, listed
 from rboost._interop.schema import ForeignSchema
 from rboost._interop.xgboost_objectives import XGBoostObjective, as_text
 from rboost._messages import warn
@@ -36,7 +37,7 @@ class _Coding(NamedTuple):
 
 def write_xgboost(fitted: Fitted, params: Parameters, path: Path) -> None:
     """Write a `Booster` as JSON if `path` ends in ``.json``, else as UBJSON."""
-    forest, schema = Forest.of(fitted.model), fitted.schema
+    forest, schema = Forest.to_export(fitted), fitted.schema
     objective = XGBoostObjective.nearest(params.objective, forest.link, len(forest.base_score))
     marked = {schema.position(k, "categorical_features") for k in params.categorical_features or ()}
     best = fitted.best_iteration
@@ -49,7 +50,7 @@ def write_xgboost(fitted: Fitted, params: Parameters, path: Path) -> None:
             f"{', '.join(blurred[:5])}, so it will predict differently there. Subtract an offset, "
             "fit on float32 features, or use to_onnx"
         )
-    write_whole(path, serialise(document, as_json=path.suffix.lower() == ".json"))
+    _core.write_whole(path, serialise(document, as_json=path.suffix.lower() == ".json"))
 
 
 def to_document(
@@ -65,6 +66,9 @@ def to_document(
     for name in schema.names or ():
         if re.search(r"[\[\]<]", name):
             raise UnsupportedError(f"XGBoost forbids [, ] and < in feature names, as in {name!r}")
+    for text in chain(schema.names or (), *schema.levels.values()):
+        if isinstance(text, str) and re.search("[\ud800-\udfff]", text):
+            raise UnsupportedError(f"XGBoost's names are UTF-8, which cannot hold {text!r}")
     codings = {at: _coding(schema, at, marked) for at in schema.levels}
     trees = [_tree(tree, at, schema, codings) for at, tree in enumerate(forest.trees())]
     n_outputs, is_multiclass = len(forest.base_score), "num_class" in objective.settings
@@ -116,9 +120,7 @@ def serialise(document: dict[str, Any], *, as_json: bool) -> bytes:
     ]:
         if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
             raise UnsupportedError(f"XGBoost's JSON cannot hold {text!r}; write a .ubj file")
-    return json.dumps(
-        document, default=np.ndarray.tolist, ensure_ascii=False, separators=(",", ":")
-    ).encode()
+    return json.dumps(document, default=listed, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def _folded(forest: Forest) -> Forest:
@@ -220,7 +222,7 @@ def _tree(tree: Nodes, number: int, schema: Schema, codings: dict[int, _Coding])
 
 def _with_codes(tree: Nodes, codings: dict[int, _Coding]) -> Nodes:
     """List the codes that go right. XGBoost sends unknown ones left, so children may be swapped."""
-    listed, swap = {}, np.zeros(len(tree.left), bool)
+    sets, swap = {}, np.zeros(len(tree.left), bool)
     for node, levels in tree.categories.items():
         codes, names = codings[tree.feature[node]]
         goes_left = np.isin(np.arange(len(codes)), levels)
@@ -230,13 +232,8 @@ def _with_codes(tree: Nodes, codings: dict[int, _Coding]) -> Nodes:
             swap[node] = not tree.missing_left[node]
         # XGBoost refuses an empty list, so a code that no level has stands in.
         right = codes[goes_left == swap[node]]
-        listed[node] = right if len(right) else np.array([codes.max(initial=0) + 1])
-    return tree._replace(
-        left=np.where(swap, tree.right, tree.left),
-        right=np.where(swap, tree.left, tree.right),
-        missing_left=tree.missing_left ^ swap,
-        categories=listed,
-    ).in_order()
+        sets[node] = right if len(right) else np.array([codes.max(initial=0) + 1])
+    return tree._replace(categories=sets).swapped(swap)
 
 
 def _clipped(values: Floats) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rboost._arrays import Array, Floats
-from rboost._interop.files import UnsupportedError
+from rboost._interop.errors import UnsupportedError
 from rboost._messages import unknown
 from rboost.objectives import Builtin
 

@@ -53,3 +53,7 @@ def __getattr__(name: str) -> Any:
     if name in _ABSENT:
         raise AttributeError(f"rboost.xgboost does not support {name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# A pickle names its class, and must outlive the private module that defines it.
+Booster.__module__ = __name__

@@ -1,20 +1,22 @@
 """XGBoost's `Booster`."""
 
 import copy
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 import rboost
-from rboost import _core
+from rboost import _core, _model_file
 from rboost._arrays import Array, Floats, as_rows
 from rboost._interop import from_xgboost, to_xgboost
-from rboost._interop.files import UnsupportedError, write_whole
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.forest import Forest
+from rboost._interop.schema import ForeignSchema
 from rboost.xgboost._learner import Learner, linked
 from rboost.xgboost._matrix import DMatrix, checked_names
 from rboost.xgboost._params import merged, thread_limit
@@ -162,7 +164,7 @@ class Booster(Reports):
     def save_model(self, fname: str | PathLike[str]) -> None:
         """Write a file that XGBoost loads too: JSON if it ends in ``.json``, else UBJSON."""
         form = "json" if Path(fname).suffix.lower() == ".json" else "ubj"
-        write_whole(Path(fname).expanduser(), bytes(self.save_raw(form)))
+        _core.write_whole(Path(fname).expanduser(), bytes(self.save_raw(form)))
 
     def load_model(self, fname: str | PathLike[str] | bytes | bytearray) -> None:
         """Read an XGBoost model from a file or its bytes, with every round."""
@@ -175,10 +177,9 @@ class Booster(Reports):
 
     def to_rboost(self) -> "rboost.Booster":
         """Return the model as `rboost.Booster.from_xgboost` would read it, but with every round."""
-        twin, model = self.copy(), rboost.Booster()
+        twin = self.copy()
         twin.set_attr(best_iteration=None)
-        model.__setstate__(from_xgboost.read_xgboost(bytes(twin.save_raw())))
-        return model
+        return rboost.Booster()._read(from_xgboost.read_xgboost(bytes(twin.save_raw())))
 
     def attr(self, key: str) -> str | None:
         """Return a stored attribute."""
@@ -262,16 +263,18 @@ class Booster(Reports):
         return (self[round_] for round_ in range(self.num_boosted_rounds()))
 
     def __getstate__(self) -> dict[str, Any]:
-        learner = self._learner
-        return vars(self) | {
-            "_learner": learner and (learner.model.to_json("null"), learner.schema)
-        }
+        # The versioned document and no private class, so that later versions open the pickle.
+        state = dict(vars(self))
+        if (learner := state["_learner"]) is not None:
+            metadata = json.dumps({"features": learner.schema.to_dict()})
+            state["_learner"] = learner.model.to_json(metadata, thread_limit(self._params))
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if state["_learner"] is not None:
-            document, schema = state["_learner"]
-            self._learner = Learner(_core.Model.from_json(document.encode())[0], schema)
+            fitted = _model_file.loads(state["_learner"]).fitted
+            self._learner = Learner(fitted.model, cast(ForeignSchema, fitted.schema))
 
     def _require_fit(self) -> Learner:
         if self._learner is None:

@@ -10,7 +10,7 @@ import numpy as np
 from rboost import _core
 from rboost._arrays import Array, as_array, as_numbers, is_sparse
 from rboost._features import Features
-from rboost._interop.files import UnsupportedError
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.schema import ForeignSchema, unnamed_levels
 from rboost._messages import unknown
 from rboost.xgboost import _sources

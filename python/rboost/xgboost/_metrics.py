@@ -7,7 +7,7 @@ import numpy as np
 
 from rboost._arrays import Floats
 from rboost._dataset import Dataset
-from rboost._interop.files import UnsupportedError
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.xgboost_objectives import numbers
 from rboost._messages import warn
 from rboost._metric_names import engine_metric

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rboost._interop.files import UnsupportedError
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.xgboost_objectives import numbers
 from rboost._messages import warn
 from rboost._params import Parameters, checked

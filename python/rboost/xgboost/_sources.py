@@ -12,7 +12,7 @@ import numpy as np
 from rboost._arrays import as_array, as_numbers, is_sparse
 from rboost._columns import Level
 from rboost._features import Features
-from rboost._interop.files import UnsupportedError, reading
+from rboost._interop.errors import UnsupportedError, reading
 from rboost._messages import require
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rboost._arrays import Array
-from rboost._interop.files import UnsupportedError
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.xgboost_objectives import XGBoostObjective, numbers
 from rboost.xgboost._matrix import DMatrix
 

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from rboost._interop.files import write_whole
+from rboost._core import write_whole
 from rboost._messages import unknown
 
 __all__ = [

@@ -28,8 +28,8 @@ fn main() -> Result<()> {
 
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("model.json");
-    trainer.model().save(&path, serde_json::Value::Null)?;
-    let (model, _metadata) = Model::load(&path)?;
+    trainer.model().save(&path)?;
+    let model = Model::load(&path)?;
 
     let n_rounds = model.n_rounds();
     let predictions = Predictor::new(model).predict(&table, n_rounds, None, false, &threads)?;

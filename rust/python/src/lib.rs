@@ -18,10 +18,17 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
+    const MAX_FEATURES: usize = rboost_core::data::MAX_FEATURES;
+    #[pymodule_export]
+    const MAX_OUTPUTS: usize = rboost_core::model::MAX_OUTPUTS;
+    #[pymodule_export]
+    const MAX_ROWS: usize = rboost_core::data::MAX_ROWS;
+
+    #[pymodule_export]
     use crate::{
         callback::Callback,
         data::{Bins, Targets, check_params},
-        model::Model,
+        model::{Model, write_whole},
         runtime::{available_threads, simd_level},
         training::{Metric, Trainer, check_labels},
     };

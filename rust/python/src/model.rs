@@ -1,5 +1,6 @@
 //! An immutable model: its predictions, its trees and its file.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -15,7 +16,7 @@ use rboost_core::predict::{Predictor, add_rounds};
 use rboost_core::shap::Explainer;
 
 use crate::arrays::{TableArrays, filled, optional_slice, to_numpy};
-use crate::runtime::{parse, raise, raise_for, threads};
+use crate::runtime::{raise, raise_for, threads};
 
 #[pyclass(frozen, module = "rboost._core")]
 pub struct Model {
@@ -226,19 +227,36 @@ impl Model {
         Ok(fields)
     }
 
-    fn to_json(&self, py: Python, metadata: &str) -> PyResult<String> {
-        let metadata = parse(metadata)?;
-        Ok(py.detach(|| self.inner().to_json(metadata)))
+    /// The link, as JSON.
+    #[getter]
+    fn link(&self) -> String {
+        serde_json::json!(self.inner().link()).to_string()
+    }
+
+    /// The number of trees in each round.
+    fn round_sizes(&self) -> PyResult<Vec<usize>> {
+        let size = |round| Ok(self.inner().trees_of(round..round + 1).map_err(raise)?.len());
+        (0..self.n_rounds()).map(size).collect()
+    }
+
+    fn check_levels(&self, n_levels: BTreeMap<u32, u32>) -> PyResult<()> {
+        self.inner().check_levels(&n_levels).map_err(raise)
+    }
+
+    #[pyo3(signature = (metadata, n_jobs=None))]
+    fn to_json(&self, py: Python, metadata: &str, n_jobs: Option<usize>) -> PyResult<Vec<u8>> {
+        let n_nodes = self.inner().trees().iter().map(|tree| tree.nodes.len()).sum();
+        py.detach(|| self.inner().to_json(metadata, &threads(n_jobs, n_nodes)?)).map_err(raise)
     }
 
     #[staticmethod]
-    fn from_json(py: Python, json: &[u8]) -> PyResult<(Self, String)> {
-        let (model, metadata) = py.detach(|| model::Model::from_json(json)).map_err(raise)?;
-        Ok((Self::new(model), metadata.to_string()))
+    fn from_json<'a>(py: Python, json: &'a [u8]) -> PyResult<(Self, &'a str)> {
+        let read = py.detach(|| model::Model::from_json(json, &threads(None, json.len() / 64)?));
+        read.map(|(model, metadata)| (Self::new(model), metadata)).map_err(raise)
     }
+}
 
-    fn save(&self, py: Python, path: PathBuf, metadata: &str) -> PyResult<()> {
-        let metadata = parse(metadata)?;
-        py.detach(|| self.inner().save(&path, metadata)).map_err(|error| raise_for(&path, error))
-    }
+#[pyfunction]
+pub fn write_whole(py: Python, path: PathBuf, content: &[u8]) -> PyResult<()> {
+    py.detach(|| model::write_whole(&path, content)).map_err(|error| raise_for(&path, error))
 }

@@ -1,12 +1,15 @@
 //! A trained model and its file format.
 
+mod disk;
 mod file;
 mod link;
 mod tree;
+mod tree_file;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use file::FORMAT_VERSION;
+pub use disk::write_whole;
 pub use link::Link;
 pub use tree::{Branch, Condition, Node, Tree};
 
@@ -49,6 +52,19 @@ impl Model {
         }
         self.trees.extend(trees.into_iter().map(Arc::new));
         self.round_ends.push(self.trees.len());
+        Ok(())
+    }
+
+    /// Fails unless each split on these categorical features lists only levels that they have.
+    pub fn check_levels(&self, n_levels: &BTreeMap<u32, u32>) -> Result<()> {
+        for branch in self.trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.branch) {
+            let Some(count) = n_levels.get(&branch.feature) else { continue };
+            ensure!(
+                matches!(&branch.condition, Condition::In(levels) if levels.last() < Some(count)),
+                "a split on feature {} does not fit its {count} levels",
+                branch.feature
+            );
+        }
         Ok(())
     }
 

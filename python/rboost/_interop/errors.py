@@ -1,10 +1,7 @@
-"""What the readers and writers share: errors for bad files, and writes that fail whole."""
+"""The errors of reading and writing model files."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
@@ -32,14 +29,3 @@ def reading(what: str) -> Iterator[None]:
         ValueError,
     ) as error:
         raise ValueError(f"not a valid {what}: {error}") from None
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file. If that fails, one already at `path` stays as it was."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)

@@ -1,4 +1,4 @@
-"""Fast gradient-boosted trees, and the best place to write your own loss."""
+"""Fast gradient-boosted trees that train on any loss written in NumPy."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -50,11 +50,16 @@ def blurred_features(forest: Forest) -> list[int]:
 def _repeats_an_ancestor(tree: Nodes) -> Array:
     """Mark the splits that rounding merges with one above them, which cuts off a branch."""
     rounded, parents = narrowed(tree.threshold), tree.parents()
-    repeats, above = np.zeros(len(parents), bool), parents
-    while (above >= 0).any():
-        is_alike = (tree.feature[above] == tree.feature) & (rounded[above] == rounded)
-        repeats |= (above >= 0) & is_alike & (tree.threshold[above] != tree.threshold)
-        above = np.where(above >= 0, parents[above], -1)
+    # Only a split that merges with some other need look above it, which is slow in a deep tree.
+    order = np.lexsort((tree.threshold, tree.feature))
+    merges = (np.diff(tree.feature[order]) == 0) & (rounded[order][1:] == rounded[order][:-1])
+    merges &= tree.threshold[order][1:] != tree.threshold[order][:-1]
+    nodes = np.flatnonzero(np.isin(rounded, rounded[order][1:][merges]))
+    repeats, above = np.zeros(len(parents), bool), nodes
+    while len(nodes := nodes[parents[above] >= 0]):
+        above = parents[above][parents[above] >= 0]
+        is_alike = (tree.feature[above] == tree.feature[nodes]) & (rounded[above] == rounded[nodes])
+        repeats[nodes] |= is_alike & (tree.threshold[above] != tree.threshold[nodes])
     return repeats
 
 

@@ -2,7 +2,8 @@
 
 import heapq
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -144,6 +145,15 @@ class Forest(NamedTuple):
     def to_model(self) -> _core.Model:
         """Hand the model to the engine, which checks it."""
         return _core.Model.from_json(self.to_json())[0]
+
+
+def codes_in_use(trees: Iterable[Nodes], known: Iterable[int]) -> dict[int, set[int]]:
+    """Gather what the categorical splits list, by feature. `known` ones may have no split."""
+    codes = defaultdict(set, {at: set[int]() for at in known})
+    for tree in trees:
+        for node, members in tree.categories.items():
+            codes[int(tree.feature[node])].update(members.tolist())
+    return codes
 
 
 def listed(array: Array) -> Any:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +10,7 @@ from rboost._arrays import Array, Floats
 from rboost._columns import Level
 from rboost._core import MAX_OUTPUTS
 from rboost._interop.errors import UnsupportedError, reading
-from rboost._interop.forest import Forest, Nodes
+from rboost._interop.forest import Forest, Nodes, codes_in_use
 from rboost._interop.schema import LIGHTGBM_ZERO, ForeignSchema, unnamed_levels
 
 Section: TypeAlias = dict[str, str]
@@ -169,7 +168,8 @@ def _members(section: Section, numbers: Floats) -> list[Array]:
         return []
     bounds = _array(section, "cat_boundaries")
     words = _array(section, "cat_threshold").astype("<u4")
-    if bounds[-1] != len(words) or numbers.min() < 0:
+    has_own_sets = numbers.min() >= 0 and len(np.unique(numbers.astype(int))) == len(numbers)
+    if not has_own_sets or (np.diff(bounds, prepend=0) < 0).any() or bounds[-1] != len(words):
         raise ValueError("a tree's category sets disagree with their boundaries")
     sets = (words[bounds[number] : bounds[number + 1]] for number in numbers.astype(int))
     return [np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little")) for bits in sets]
@@ -189,13 +189,10 @@ def _schema(
     names, infos = header["feature_names"].split(" "), header["feature_infos"].split()
     if not len(names) == len(infos) == int(header["max_feature_idx"]) + 1:
         raise ValueError("its header disagrees on the number of features")
-    codes: dict[int, set[int]] = defaultdict(set)
+    codes = codes_in_use(trees, ())
     for at, info in enumerate(infos):
         if info != "none" and not info.startswith("["):
             codes[at].update(code for code in map(int, info.split(":")) if code >= 0)
-    for tree in trees:
-        for node, members in tree.categories.items():
-            codes[int(tree.feature[node])].update(members.tolist())
     # Only the parameters show that a constant feature is categorical.
     for word in settings.get("categorical_feature", "").split(","):
         if word.isdigit() and int(word) < len(infos) and infos[int(word)] == "none":
@@ -208,22 +205,23 @@ def _schema(
     is_placed = len(lists) == len(codes) and all(
         max(codes[at], default=-1) < len(levels) for at, levels in named.items()
     )
-    return ForeignSchema(
+    schema = ForeignSchema(
         len(names),
         None if names == [f"Column_{at}" for at in range(len(names))] else names,
         dict.fromkeys(sorted(codes), "category"),
-        named if is_placed else {at: unnamed_levels(codes[at]) for at in sorted(codes)},
+        named if is_placed else {at: unnamed_levels(codes[at], len(codes)) for at in sorted(codes)},
         source="lightgbm",
         unnamed=[] if is_placed else sorted(codes),
         zero_is_missing=zero_is_missing,
         frame_levels=lists,
     )
+    return ForeignSchema.from_dict(schema.to_dict(), schema.n_features)
 
 
 def _with_levels(tree: Nodes, schema: ForeignSchema) -> Nodes:
     return tree._replace(
         categories={
-            node: np.flatnonzero(np.isin(schema.codes(tree.feature[node]), members))
+            node: schema.places(tree.feature[node], members)
             for node, members in tree.categories.items()
         }
     )

@@ -1,24 +1,27 @@
 """Reads XGBoost's JSON and UBJSON models."""
 
 import json
-from collections import defaultdict
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rboost._arrays import Floats
+from rboost._arrays import Array, Floats
 from rboost._columns import Level
 from rboost._core import MAX_OUTPUTS
 from rboost._interop import ubjson
 from rboost._interop.errors import UnsupportedError, reading
 from rboost._interop.float32 import widened
-from rboost._interop.forest import Forest, Nodes
+from rboost._interop.forest import Forest, Nodes, codes_in_use
 from rboost._interop.schema import ForeignSchema, unnamed_levels
 from rboost._interop.xgboost_objectives import XGBoostObjective, numbers
 from rboost._messages import warn
 
 _WHAT = "XGBoost model"
+# rboost lists the levels that go left, and XGBoost the others. Past this many, the sides swap.
+_MOST_LISTED = 1024
+# A vector leaf's sets are repeated for each output, up to this many levels for each byte of file.
+_LEVELS_PER_BYTE = 100
 
 
 class XGBoostModel(NamedTuple):
@@ -63,12 +66,14 @@ def parse(content: bytes) -> XGBoostModel:
         outputs = model["tree_info"]
         if not len(model["trees"]) == len(outputs) == len(weights):
             raise ValueError("its trees, their outputs and their weights differ in number")
-        trees = [
-            _trees(*arguments) for arguments in zip(model["trees"], outputs, weights, strict=True)
-        ]
-        schema = _schema(learner, model, version, [group[0] for group in trees])
+        trees = [_tree(*each) for each in zip(model["trees"], outputs, weights, strict=True)]
+        schema = _schema(learner, model, version, trees)
+        trees = [_with_levels(tree, schema) for tree in trees]
+        n_listed = sum(t.value.shape[1] * len(own) for t in trees for own in t.categories.values())
+        if n_listed > _LEVELS_PER_BYTE * len(content):
+            raise UnsupportedError("the category sets are too large to repeat for every output")
         rounds = [
-            [_with_levels(tree, schema) for group in trees[first:last] for tree in group]
+            [single for tree in trees[first:last] for single in _by_output(tree)]
             for first, last in pairwise(_round_bounds(model, n_outputs))
         ]
         link = objective.link(n_outputs, version)
@@ -85,7 +90,9 @@ def _decode(content: bytes) -> Any:
             "load it in XGBoost and call save_model('model.json')"
         )
     is_binary = content[1:2] in (b"i", b"U", b"I", b"l", b"L", b"#")
-    return ubjson.loads(content) if is_binary else json.loads(content, strict=False)
+    if is_binary:
+        return ubjson.loads(content)
+    return json.loads(content, strict=False, object_hook=lambda found: found)  # Lets Ctrl-C in.
 
 
 def _trees_and_weights(booster: dict[str, Any]) -> tuple[dict[str, Any], Floats]:
@@ -107,52 +114,72 @@ def _round_bounds(model: dict[str, Any], n_outputs: int) -> list[int]:
     return bounds
 
 
+def _array(values: Any, dtype: type = np.int64) -> Array:
+    array: Array = np.asarray(values, dtype)
+    if array.ndim != 1:
+        raise ValueError("it holds something else in place of a list of numbers")
+    return array
+
+
 def _floats(values: Any) -> Floats:
-    return np.asarray(values, np.float32).astype(np.float64)
+    return _array(values, np.float32).astype(np.float64)
 
 
-def _trees(stored: dict[str, Any], output: int, weight: float) -> list[Nodes]:
-    """Read a tree, with its categories as codes. Vector leaves become a tree for each output."""
-    left = np.asarray(stored["left_children"], np.int64)
-    right = np.asarray(stored["right_children"], np.int64)
+def _tree(stored: dict[str, Any], output: int, weight: float) -> Nodes:
+    """Read a tree, with its categories as codes, and a column of values for each output."""
+    left, right = _array(stored["left_children"]), _array(stored["right_children"])
     width = max(int(stored["tree_param"]["size_leaf_vector"]), 1)
     if width == 1:
         values = _floats(stored["split_conditions"])[:, None]
     elif "leaf_weights" in stored:
-        values = _floats(stored["leaf_weights"]).reshape(-1, width)[np.where(left < 0, right, 0)]
+        leaves = _floats(stored["leaf_weights"]).reshape(-1, width)
+        if len(left) > 2 * len(leaves) or (right[left < 0] < 0).any():
+            raise ValueError("a tree lacks values for its leaves")
+        values = leaves[np.where(left < 0, right, 0)]
     else:
         values = _floats(stored["base_weights"]).reshape(-1, width)
-    nodes, starts, sizes = (
-        np.asarray(stored.get(f"categories_{part}", ()), np.int64).tolist()
-        for part in ("nodes", "segments", "sizes")
-    )
-    codes = np.asarray(stored.get("categories", ()), np.int64)
-    is_categorical = (np.asarray(stored.get("split_type", 0)) == 1) & (left >= 0)
-    if sum(sizes) != len(codes) or not set(np.flatnonzero(is_categorical)) <= set(nodes):
-        raise ValueError("a tree's categorical splits disagree with its category sets")
     tree = Nodes(
         int(output),
-        np.asarray(stored["split_indices"], np.int64),
-        widened(np.asarray(stored["split_conditions"], np.float32)),
+        _array(stored["split_indices"]),
+        widened(_array(stored["split_conditions"], np.float32)),
         left,
         right,
-        np.asarray(stored["default_left"], bool),
+        _array(stored["default_left"], bool),
         values * weight,
         _floats(stored.get("loss_changes", np.zeros(len(left)))) / (2 * width),
         _floats(stored.get("sum_hessian", np.ones(len(left)))) / width,
-        {
-            node: codes[start : start + size]
-            for node, start, size in zip(nodes, starts, sizes, strict=True)
-            if is_categorical[node]
-        },
+        _category_sets(stored, left >= 0),
     ).in_order()
     if "sum_hessian" not in stored:  # Early vector leaves have none, so each counts the same.
         for node in np.flatnonzero(tree.left >= 0)[::-1]:
             tree.cover[node] = tree.cover[tree.left[node]] + tree.cover[tree.right[node]]
     tree.threshold[list(tree.categories)] = 0
+    return tree
+
+
+def _category_sets(stored: dict[str, Any], is_split: Array) -> dict[int, Array]:
+    nodes, starts, sizes, codes = (
+        _array(stored.get(f"categories{part}", ()))
+        for part in ("_nodes", "_segments", "_sizes", "")
+    )
+    is_categorical = (_array(stored.get("split_type", [0])) == 1) & is_split
+    ends = np.cumsum(sizes)
+    if not (
+        np.array_equal(starts, ends - sizes)
+        and np.all((sizes >= 0) & (ends >= 0))
+        and sizes.sum() == len(codes)
+        and np.all(codes >= 0)
+        and set(np.flatnonzero(is_categorical).tolist()) <= set(nodes.tolist())
+    ):
+        raise ValueError("a tree's categorical splits disagree with its category sets")
+    each = zip(nodes.tolist(), starts, ends, strict=True)
+    return {node: codes[start:end] for node, start, end in each if is_categorical[node]}
+
+
+def _by_output(tree: Nodes) -> list[Nodes]:
     return [
-        tree._replace(output=tree.output + at, value=tree.value[:, at]).with_split_values()
-        for at in range(width)
+        tree._replace(output=tree.output + at, value=values).with_split_values()
+        for at, values in enumerate(tree.value.T)
     ]
 
 
@@ -160,16 +187,14 @@ def _schema(
     learner: dict[str, Any], model: dict[str, Any], version: tuple[int, ...], trees: list[Nodes]
 ) -> ForeignSchema:
     types = learner.get("feature_types", ())
-    codes = defaultdict(set, {at: set[int]() for at, kind in enumerate(types) if kind == "c"})
-    for tree in trees:
-        for node, members in tree.categories.items():
-            codes[int(tree.feature[node])].update(members.tolist())
+    codes = codes_in_use(trees, (at for at, kind in enumerate(types) if kind == "c"))
     named = {}
     for at, stored in enumerate(model.get("cats", {}).get("enc", ())):
         if levels := _level_names(stored, at, version):
             named[at] = levels
     unnamed = sorted(codes.keys() - named.keys())
-    levels_of = dict(sorted((named | {at: unnamed_levels(codes[at]) for at in unnamed}).items()))
+    bare = {at: unnamed_levels(codes[at], len(unnamed)) for at in unnamed}
+    levels_of = dict(sorted((named | bare).items()))
     schema = ForeignSchema(
         int(learner["learner_model_param"]["num_feature"]),
         list(learner.get("feature_names", ())) or None,
@@ -185,21 +210,26 @@ def _level_names(stored: dict[str, Any], feature: int, version: tuple[int, ...])
         # Unsigned integers, whose types are the even ones from 10, are stored as signed.
         modulus = {10: 2**8, 12: 2**16, 14: 2**32, 16: 2**64}.get(stored["type"])
         return [int(value) % modulus if modulus else int(value) for value in stored["values"]]
-    text = np.asarray(stored["values"], np.int8).tobytes()
+    text = _array(stored["values"], np.int8).tobytes()
     if version < (3, 4) and not text.isascii():
         warn(
             f"XGBoost before 3.4 garbles level names that are not ASCII, as in feature {feature}. "
             "Its levels are matched by their order, so keep that as it was in training"
         )
         return []
-    return [text[start:end].decode() for start, end in pairwise(stored["offsets"])]
+    offsets = _array(stored["offsets"]).tolist()
+    if offsets and ([0, *offsets] != sorted([0, *offsets]) or offsets[-1] != len(text)):
+        raise ValueError(f"the level names of feature {feature} disagree with their offsets")
+    return [text[start:end].decode() for start, end in pairwise(offsets)]
 
 
 def _with_levels(tree: Nodes, schema: ForeignSchema) -> Nodes:
-    """XGBoost lists the codes that go right."""
-    return tree._replace(
-        categories={
-            node: np.flatnonzero(~np.isin(schema.codes(tree.feature[node]), members))
-            for node, members in tree.categories.items()
-        }
-    )
+    """Turn the codes that go right into the levels that go left."""
+    sets, swap = {}, np.zeros(len(tree.left), bool)
+    for node, members in tree.categories.items():
+        count = len(schema.levels[tree.feature[node]])
+        right = np.unique(schema.places(tree.feature[node], members))
+        right = right[right >= 0]
+        swap[node] = count - len(right) > max(_MOST_LISTED, len(right))
+        sets[node] = right if swap[node] else np.delete(np.arange(count), right)
+    return tree._replace(categories=sets).swapped(swap)

@@ -1,7 +1,7 @@
 """How an imported model reads its input: by the rules of the library that trained it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,11 +18,13 @@ OTHER = -1
 """The last level of a feature known by codes only, for every code that has no level."""
 # Codes below this get a level even if no split lists them, so that later rounds can use them.
 _COMMON_CODES = 254
+_SPARE_LEVELS = 2**19  # For all features together, since they cost a file next to nothing.
+_STORED = ("source", "unnamed", "zero_is_missing", "frame_levels")
 
 
-def unnamed_levels(codes: Iterable[int]) -> list[Level]:
-    """List the levels of a feature of which only these codes are known."""
-    return [*sorted({*codes, *range(_COMMON_CODES)}), OTHER]
+def unnamed_levels(codes: Iterable[int], n_features: int = 1) -> list[Level]:
+    """List the levels of one of some features of which only the codes are known."""
+    return [*sorted({*codes, *range(min(_COMMON_CODES, _SPARE_LEVELS // n_features))}), OTHER]
 
 
 @dataclass(frozen=True)
@@ -75,21 +77,39 @@ class ForeignSchema(Schema):
         """Return the source's code for each level of a feature."""
         return self._source_codes[position]
 
+    def places(self, position: int, codes: Array) -> Array:
+        """Find the level of a feature that has each of the source's codes, or -1."""
+        known = self.codes(position)[: -1 if position in self._unnamed else None]
+        if not len(known):
+            return np.full(len(codes), -1)
+        places = np.searchsorted(known, codes)
+        return np.where(known.take(places, mode="clip") == codes, places, -1)
+
     def to_dict(self) -> dict[str, Any]:
         """Describe the features for a model file."""
-        own = fields(self)[len(fields(Schema)) :]
-        return super().to_dict() | {"imported": {f.name: getattr(self, f.name) for f in own}}
+        return super().to_dict() | {"imported": {key: getattr(self, key) for key in _STORED}}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], n_features: int) -> Self:
         """Read and check a model file's description."""
-        schema = replace(super().from_dict(stored, n_features), **stored["imported"])
+        own = {key: stored["imported"][key] for key in _STORED}
+        schema = replace(super().from_dict(stored, n_features), **own)
+        if schema.source not in ("xgboost", "lightgbm") or type(schema.zero_is_missing) is not bool:
+            raise ValueError("its rules for reading input are unknown")
+        if schema.unnamed != sorted(schema.levels.keys() & schema._unnamed):
+            raise ValueError("the features that have only codes are not among the categorical ones")
         for at in schema.unnamed:
-            if schema.levels[at] != unnamed_levels(map(int, schema.levels[at][:-1])):
-                raise ValueError(f"the codes of feature {at} are out of order")
-        if any(len(set(levels)) < len(levels) for levels in schema.frame_levels):
-            raise ValueError("a level is listed twice")
+            codes = schema.levels[at]
+            are_codes = all(type(code) is int and OTHER <= code < 2**63 for code in codes)
+            if not are_codes or [OTHER, *codes[:-1]] != sorted(codes):
+                raise ValueError(f"the codes of feature {at} are out of order or out of range")
+        if schema.frame_levels != [list(dict.fromkeys(levels)) for levels in schema.frame_levels]:
+            raise ValueError("a frame's levels are not lists of distinct values")
         return schema
+
+    @cached_property
+    def _unnamed(self) -> set[int]:
+        return set(self.unnamed)
 
     @cached_property
     def _source_codes(self) -> dict[int, Array]:
@@ -108,7 +128,7 @@ class ForeignSchema(Schema):
         return {}
 
     def _translate(self, at: int, column: Column, holds_codes: bool, name: str) -> Column:
-        is_unnamed = at in self.unnamed
+        is_unnamed = at in self._unnamed
         if column.levels is not None and not column.is_all_missing():
             if at not in self.levels:
                 raise TypeError(f"{name} holds categories, but the model was fitted on numbers")
@@ -121,12 +141,11 @@ class ForeignSchema(Schema):
                 column = _as_codes(column, column.levels)
         if column.kind != "number" or at not in self.levels or not (holds_codes or is_unnamed):
             return column
-        known = self.codes(at)[:-1] if is_unnamed else self.codes(at)
         # Both libraries drop a fraction, but only LightGBM does so before it looks at the sign.
         codes = (np.floor if self.source == "xgboost" else np.trunc)(column.values.astype(float))
-        places = np.searchsorted(known, codes)
-        places[np.append(known, np.nan)[places] != codes] = len(known) if is_unnamed else -1
-        places[np.isnan(codes)] = -1
+        places = self.places(at, codes)
+        if is_unnamed:
+            places[(places < 0) & ~np.isnan(codes)] = len(self.levels[at]) - 1
         return Column("category", places, self.levels[at])
 
     def _without_zeros(self, table: Table) -> Table:

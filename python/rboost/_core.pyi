@@ -18,6 +18,7 @@ __all__ = [
     "Metric",
     "Model",
     "Targets",
+    "Team",
     "Trainer",
     "__version__",
     "available_threads",
@@ -38,10 +39,21 @@ def check_params(params: str, n_features: int) -> None: ...
 def check_labels(objective: str, targets: Targets, n_outputs: int) -> None: ...
 
 @final
+class Team:
+    def __new__(cls, rank: int, size: int, post: Any) -> Self: ...
+    def gather(self, mine: bytes) -> list[bytes]: ...
+
+@final
 class Targets:
     def __new__(
-        cls, labels: Floats, weights: Floats | None, query_ids: NDArray[np.int64] | None
+        cls,
+        labels: Floats,
+        weights: Floats | None,
+        query_ids: NDArray[np.int64] | None,
+        shard: tuple[Team, Sequence[tuple[int, int]]] | None = None,
     ) -> Self: ...
+    def mean(self, values: Floats) -> float: ...
+    def row_number(self, row: int) -> int: ...
     def labels(self) -> Floats: ...
 
 @final

@@ -14,10 +14,12 @@ pub mod params;
 pub mod predict;
 mod random;
 pub mod shap;
+mod team;
 mod threads;
 pub mod train;
 
 pub use error::{Error, Result};
 pub use kernels::simd_level_name;
 pub use ndarray;
+pub use team::{Team, Transport};
 pub use threads::Threads;

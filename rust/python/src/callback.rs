@@ -112,7 +112,7 @@ impl Objective for Callback {
         self.call(scores, Some(output), out, threads)
     }
 
-    fn start(&self, _: &Targets, _: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, _: &Targets, _: Option<&[f64]>, _: &Threads) -> Result<Start> {
         Ok(Start::SearchFrom(self.first_guess.clone()))
     }
 

@@ -4,27 +4,48 @@ use std::sync::Arc;
 
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2, prelude::*};
 use pyo3::prelude::*;
-use rboost_core::data::{self, TrainingData};
+use rboost_core::Threads;
+use rboost_core::data::{self, Shard, TrainingData};
 use rboost_core::params::Params;
 
 use crate::arrays::{TableArrays, to_numpy};
 use crate::runtime::{parse, raise, threads};
+use crate::team::Team;
 
 #[pyclass(frozen, module = "rboost._core")]
 pub struct Targets(pub Arc<data::Targets>);
 
 #[pymethods]
 impl Targets {
+    /// `shard` has the team, and where each run of these rows starts and ends in the whole data.
     #[new]
+    #[pyo3(signature = (labels, weights, query_ids, shard=None))]
     fn new(
+        py: Python,
         labels: PyReadonlyArray2<f64>,
         weights: Option<PyReadonlyArray1<f64>>,
         query_ids: Option<PyReadonlyArray1<i64>>,
+        shard: Option<(PyRef<Team>, Vec<(usize, usize)>)>,
     ) -> PyResult<Self> {
         let weights = weights.map(|weights| weights.to_vec()).transpose()?;
         let query_ids = query_ids.as_ref().map(|ids| ids.as_slice()).transpose()?;
-        let targets = data::Targets::new(labels.shape()[1], labels.to_vec()?, weights, query_ids);
+        let shard = shard.map_or(Shard::whole(labels.shape()[1]), |(team, runs)| {
+            Shard::new(team.0.clone(), runs.into_iter().map(|(start, end)| start..end))
+        });
+        let labels = labels.to_vec()?;
+        let targets = py.detach(|| data::Targets::of_shard(shard, labels, weights, query_ids));
         Ok(Self(Arc::new(targets.map_err(raise)?)))
+    }
+
+    /// The weighted mean of a value for each row, over the whole team.
+    fn mean(&self, py: Python, values: PyReadonlyArray1<f64>) -> PyResult<f64> {
+        let values = values.as_slice()?;
+        let fill = |rows, tile: &mut [f64]| tile.copy_from_slice(&values[rows]);
+        py.detach(|| self.0.mean_by_tiles(&Threads::default(), fill)).map_err(raise)
+    }
+
+    fn row_number(&self, row: usize) -> usize {
+        self.0.row_number(row)
     }
 
     fn labels<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {

@@ -7,6 +7,7 @@ mod callback;
 mod data;
 mod model;
 mod runtime;
+mod team;
 mod training;
 
 use pyo3::prelude::*;
@@ -30,6 +31,7 @@ mod _core {
         data::{Bins, Targets, check_params},
         model::{Model, write_whole},
         runtime::{available_threads, simd_level},
+        team::Team,
         training::{Metric, Trainer, check_labels},
     };
 }

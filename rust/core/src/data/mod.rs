@@ -6,14 +6,18 @@ pub(crate) mod layout;
 mod packed;
 pub(crate) mod quantile;
 mod ranking;
+mod shard;
 mod summary;
 mod table;
 mod targets;
+mod weights;
 
 use std::ops::Range;
 
+pub use shard::Shard;
 pub use table::{Compressed, Matrix, Table};
 pub use targets::{Queries, Targets};
+pub use weights::WeightTotals;
 
 use crate::error::{Result, ensure};
 use crate::kernels::allocator::Release;

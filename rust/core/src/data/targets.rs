@@ -1,19 +1,26 @@
 //! Labels, weights and queries.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::MAX_ROWS;
+use super::{MAX_ROWS, Shard, WeightTotals, blocks};
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::keys::sort_key;
+use crate::kernels::{ExactSum, vectorized};
+use crate::random::Key;
+use crate::team::Team;
+use crate::threads::Threads;
 
-/// A row with less than this share of the weight is lost in the rounding of the sums.
-const LEAST_SHARE: f64 = 1e-17;
+const TASK_ROWS: usize = 16_384;
+const TILE_ROWS: usize = 1024;
 
 /// What is known of each row besides its features.
 pub struct Targets {
     n_rows: usize,
     labels: Vec<f64>,
     weights: Option<Vec<f64>>,
+    totals: WeightTotals,
+    shard: Shard,
     queries: Option<Queries>,
     timeline: OnceLock<Timeline>,
 }
@@ -26,6 +33,17 @@ impl Targets {
         weights: Option<Vec<f64>>,
         query_ids: Option<&[i64]>,
     ) -> Result<Self> {
+        Self::of_shard(Shard::whole(n_rows), labels, weights, query_ids)
+    }
+
+    /// One member's rows, which must hold whole queries. All members have weights, or none has.
+    pub fn of_shard(
+        shard: Shard,
+        labels: Vec<f64>,
+        weights: Option<Vec<f64>>,
+        query_ids: Option<&[i64]>,
+    ) -> Result<Self> {
+        let n_rows = shard.n_rows();
         ensure!(
             (1..=MAX_ROWS).contains(&n_rows),
             "X must have between 1 and {MAX_ROWS} rows, got {n_rows}"
@@ -41,24 +59,9 @@ impl Targets {
             let length = length.unwrap_or(n_rows);
             ensure!(length == n_rows, "X has {n_rows} rows but {name} has {length}");
         }
-        if let Some(weights) = &weights {
-            if let Some(row) = weights.iter().position(|w| !(w.is_finite() && *w >= 0.0)) {
-                let weight = weights[row];
-                return Err(invalid!(
-                    "sample_weight must be finite and not negative, but row {row} has {weight}"
-                ));
-            }
-            let total: f64 = weights.iter().sum();
-            ensure!(total > 0.0, "sample_weight is zero for all rows");
-            ensure!(total.is_finite(), "sample_weight is too large: its sum overflows");
-            let lost: f64 = weights.iter().filter(|&&weight| weight < total * LEAST_SHARE).sum();
-            ensure!(
-                lost < 1.0,
-                "sample_weight is too unequal: rows that weigh {lost:.3e} together vanish beside the total of {total:.3e}"
-            );
-        }
-        let mut targets =
-            Self { n_rows, labels, weights, queries: None, timeline: OnceLock::new() };
+        let totals = WeightTotals::new(weights.as_deref(), &shard)?;
+        let timeline = OnceLock::new();
+        let mut targets = Self { n_rows, labels, weights, totals, shard, queries: None, timeline };
         targets.queries = query_ids.map(|ids| Queries::new(ids, &targets));
         targets.require("y must have no missing (NaN) labels", |label| !label.is_nan())?;
         Ok(targets)
@@ -90,6 +93,37 @@ impl Targets {
         self.weights.as_ref().map_or(1.0, |weights| weights[row])
     }
 
+    pub fn weight_totals(&self) -> WeightTotals {
+        self.totals
+    }
+
+    pub fn shard(&self) -> &Shard {
+        &self.shard
+    }
+
+    pub fn team(&self) -> &Team {
+        &self.shard.team
+    }
+
+    /// A row's number in the whole data, for random draws and for errors.
+    #[inline]
+    pub fn row_number(&self, row: usize) -> usize {
+        self.shard.row_number(row)
+    }
+
+    /// Fails if the rows are spread over several workers, since `reason`.
+    pub fn require_whole(&self, reason: &str) -> Result<()> {
+        ensure!(self.team().is_alone(), "{reason}, so it cannot be computed across workers");
+        Ok(())
+    }
+
+    /// This member's part of a fixed random sample of about `size` rows that count, or of all.
+    pub(crate) fn sampled_rows(&self, size: usize) -> impl Iterator<Item = usize> {
+        let share = size as f64 / self.totals.n_counted as f64;
+        let is_drawn = move |&row: &usize| Key::new(0).with(self.row_number(row)).chance(share);
+        self.counted_rows().filter(is_drawn)
+    }
+
     /// The rows that count: those with a weight above 0.
     pub(crate) fn counted_rows(&self) -> impl Iterator<Item = usize> {
         (0..self.n_rows).filter(|&row| self.weight(row) > 0.0)
@@ -102,7 +136,9 @@ impl Targets {
         };
         match queries.unequal_rows {
             Some([first, second]) => Err(invalid!(
-                "{user} weighs whole queries, but rows {first} and {second} have the same qid and the sample_weight {} and {}",
+                "{user} weighs whole queries, but rows {} and {} have the same qid and the sample_weight {} and {}",
+                self.row_number(first),
+                self.row_number(second),
                 self.weight(first),
                 self.weight(second)
             )),
@@ -118,55 +154,66 @@ impl Targets {
     /// Fails, with `rule` and the first row that breaks it, unless every label is `allowed`.
     pub fn require(&self, rule: &str, allowed: impl Fn(f64) -> bool) -> Result<()> {
         match self.labels.iter().position(|&label| !allowed(label)) {
-            Some(at) => {
-                Err(invalid!("{rule}, but row {} of y has {}", at % self.n_rows, self.labels[at]))
-            }
+            Some(at) => Err(invalid!(
+                "{rule}, but row {} of y has {}",
+                self.row_number(at % self.n_rows),
+                self.labels[at]
+            )),
             None => Ok(()),
         }
     }
 
-    /// Σ wᵢ value(i) / Σ wᵢ, the same for any order of the rows.
-    pub(crate) fn mean(&self, value: impl Fn(usize) -> f64) -> f64 {
-        match self.weights() {
-            None => exact_sum(self.n_rows, value) / self.n_rows as f64,
-            Some(weights) => {
-                let weighted =
-                    |row| if weights[row] > 0.0 { weights[row] * value(row) } else { 0.0 };
-                exact_sum(self.n_rows, weighted) / exact_sum(self.n_rows, |row| weights[row])
-            }
-        }
+    /// Σ wᵢ value(i) / Σ wᵢ over the team, or NaN if a term is not finite.
+    pub(crate) fn mean(&self, value: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
+        let mean = self.mean_by_tiles(&Threads::default(), |rows, values| {
+            values.iter_mut().zip(rows).for_each(|(cell, row)| *cell = value(row));
+        })?;
+        Ok(if mean.is_finite() { mean } else { f64::NAN })
     }
 
-    /// Each class's share of the weight, the same for any order of the rows.
+    /// The team's weighted mean of the values that `fill` writes for each run of rows. It is the
+    /// same for any order and division of the rows.
+    pub fn mean_by_tiles(
+        &self,
+        threads: &Threads,
+        fill: impl Fn(Range<usize>, &mut [f64]) + Sync,
+    ) -> Result<f64> {
+        let parts = threads.map(blocks(self.n_rows, TASK_ROWS), |task| {
+            let mut values = [0.0; TILE_ROWS];
+            let of_tile = |tile: Range<usize>| {
+                let rows = task.start + tile.start..task.start + tile.end;
+                let values = &mut values[..rows.len()];
+                fill(rows.clone(), values);
+                if let Some(weights) = self.weights() {
+                    vectorized!(for (value, &weight) in values.iter_mut().zip(&weights[rows]) {
+                        *value = if weight > 0.0 { weight * *value } else { 0.0 };
+                    });
+                }
+                ExactSum::of(values)
+            };
+            blocks(task.len(), TILE_ROWS).map(of_tile).sum::<ExactSum>()
+        })?;
+        Ok(self.totals_of(vec![parts.into_iter().sum()])?[0] / self.totals.sum)
+    }
+
+    /// Completes this member's sums with the other members'.
+    pub(crate) fn totals_of(&self, mut sums: Vec<ExactSum>) -> Result<Vec<f64>> {
+        self.team().sum(&mut sums)?;
+        Ok(sums.into_iter().map(ExactSum::value).collect())
+    }
+
+    /// Each class's share of the weight.
     pub(crate) fn class_shares(
         &self,
         n_classes: usize,
         class: impl Fn(usize) -> usize,
-    ) -> Vec<f64> {
+    ) -> Result<Vec<f64>> {
         let mut members = vec![Vec::new(); n_classes];
         (0..self.n_rows).for_each(|row| members[class(row)].push(self.weight(row)));
-        let total = exact_sum(self.n_rows, |row| self.weight(row));
-        members.iter().map(|weights| exact_sum(weights.len(), |at| weights[at]) / total).collect()
+        let totals =
+            self.totals_of(members.iter().map(|weights| ExactSum::of(weights)).collect())?;
+        Ok(totals.into_iter().map(|total| total / self.totals.sum).collect())
     }
-}
-
-/// A sum in fixed point, 92 bits below its largest term. NaN if a term is not finite.
-fn exact_sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
-    use crate::kernels::math::round_to_i64;
-    const LOW_SCALE: f64 = (1u64 << 46) as f64;
-    let largest =
-        (0..count).map(|index| term(index).abs().to_bits()).max().map_or(0.0, f64::from_bits);
-    if !largest.is_finite() {
-        return f64::NAN;
-    }
-    let exponent = libm::frexp(largest).1.max(-900);
-    let scale = libm::ldexp(1.0, 46 - exponent);
-    let fixed = |index| {
-        let scaled = term(index) * scale;
-        let high = round_to_i64(scaled);
-        (i128::from(high) << 46) + i128::from(round_to_i64((scaled - high as f64) * LOW_SCALE))
-    };
-    libm::ldexp((0..count).map(fixed).sum::<i128>() as f64, exponent - 92)
 }
 
 /// The counted rows of each query, in the caller's order within it.

@@ -7,7 +7,11 @@ use crate::data::layout::{Group, arrange};
 use crate::data::quantile::bin_starts;
 use crate::error::Result;
 use crate::kernels::Sums;
+use crate::team::Team;
 use crate::threads::Threads;
+
+/// The features whose fine bins are weighed at once.
+const BATCH_FEATURES: usize = 64;
 
 /// Proposes bins, and remembers them for as long as the hessians stay the same.
 #[derive(Default)]
@@ -24,17 +28,26 @@ impl Proposer {
         fine: &[Feature],
         gradients: &[Sums],
         max_bin: usize,
+        team: &Team,
         threads: &Threads,
     ) -> Result<Arc<Proposal>> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let hessians: Vec<i64> = gradients.iter().map(|row| row.h).collect();
         let remembered = last().take().filter(|proposal| proposal.hessians == hessians);
-        let proposal = match remembered {
-            Some(proposal) => proposal,
-            None => {
+        let proposal = match (team.all(remembered.is_some())?, remembered) {
+            (true, Some(proposal)) => proposal,
+            _ => {
                 let total = hessians.iter().sum();
-                let features =
-                    threads.map(fine, |feature| coarsen(feature, &hessians, total, max_bin))?;
+                let mut features = Vec::with_capacity(fine.len());
+                for batch in fine.chunks(BATCH_FEATURES) {
+                    let mut weights =
+                        threads.map(batch, |fine| weigh_bins(fine, &hessians, total))?;
+                    team.sum_each(&mut weights)?;
+                    let weighed = batch.iter().zip(weights);
+                    features.extend(
+                        threads.map(weighed, |(fine, weights)| coarsen(fine, weights, max_bin))?,
+                    );
+                }
                 Arc::new(Proposal { groups: arrange(features, hessians.len(), threads)?, hessians })
             }
         };
@@ -43,13 +56,17 @@ impl Proposer {
     }
 }
 
-fn coarsen(fine: &Feature, hessians: &[i64], total: i64, max_bin: usize) -> Feature {
-    let Scale::Cuts(fine_cuts) = &fine.scale else { unreachable!("only quantile bins are fine") };
+/// Each fine bin's sum of `hessians`, which come to `total`.
+fn weigh_bins(fine: &Feature, hessians: &[i64], total: i64) -> Vec<i64> {
     let mut weights = vec![0; fine.n_codes()];
     fine.for_each_stored(0..hessians.len(), |row, code| weights[code] += hessians[row]);
     weights[fine.common as usize] += total - weights.iter().sum::<i64>();
     weights.truncate(fine.n_bins());
+    weights
+}
 
+fn coarsen(fine: &Feature, mut weights: Vec<i64>, max_bin: usize) -> Feature {
+    let Scale::Cuts(fine_cuts) = &fine.scale else { unreachable!("only quantile bins are fine") };
     // Bins without a sampled row join the bin above, so that the lowest threshold stays a cut.
     let occupied: Vec<u32> =
         (0..fine.n_bins() as u32).filter(|&code| weights[code as usize] > 0).collect();

@@ -7,9 +7,10 @@ use super::Gradients;
 use super::features::FeatureSet;
 use super::histogram::{Builder, Histogram};
 use super::rows;
-use super::scan::{Query, Scan};
+use super::scan::Scan;
 use super::sorted::{self, Renumbering};
 use super::split::Split;
+use super::splitter::{Order, Request, Splitter};
 use crate::data::layout::{Entries, Group, Store};
 use crate::error::Result;
 use crate::kernels::Sums;
@@ -23,16 +24,9 @@ const ROOT_PARTS_PER_THREAD: usize = 6;
 /// Less work than this is not worth another thread's waking.
 const MIN_TASK_COST: usize = 30_000;
 
-/// A node whose best split is wanted.
-pub struct Request<'a> {
-    pub query: Query<'a>,
-    /// Whether the node's children may be searched in their turn.
-    pub has_future: bool,
-}
-
 /// A leaf's rows, and what it keeps of each group for its children.
 pub struct Holding<'a> {
-    pub rows: Vec<u32>,
+    rows: Vec<u32>,
     kept: Vec<Kept<'a>>,
     /// Held while the leaf keeps histograms, so that they can be counted.
     ticket: Option<Arc<()>>,
@@ -52,11 +46,13 @@ impl Kept<'_> {
     }
 }
 
-/// A new leaf, with its best split if one was wanted and it has one.
-pub struct Found<'a> {
-    pub holding: Holding<'a>,
-    pub split: Option<Split>,
+impl From<Holding<'_>> for Vec<u32> {
+    fn from(holding: Holding) -> Self {
+        holding.rows
+    }
 }
+
+type Found<'a> = super::splitter::Found<Holding<'a>>;
 
 /// Finds the splits of one tree. Many threads may use it, each on its own leaf.
 pub struct Finder<'a> {
@@ -111,23 +107,8 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// The root, and the rows outside the tree's sample.
-    pub fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Vec<u32>)> {
-        let rows = rows::sample(self.gradients, self.threads)?;
-        let keep = |builder: &Builder<'a>| match &builder.group.store {
-            Store::Sorted(entries) => Kept::Entries(Cow::Borrowed(entries)),
-            _ => Kept::Nothing,
-        };
-        let kept: Vec<Kept> = self.builders.iter().map(keep).collect();
-        let is_renumbered = !rows[1].is_empty() && kept.iter().any(Kept::is_sorted);
-        let n_rows = if is_renumbered { self.gradients.rows.len() as u32 } else { 0 };
-        let parent = Holding { rows: (0..n_rows).collect(), kept, ticket: None };
-        let [root, others] = self.search(parent, rows, [request, None])?;
-        Ok((root, others.holding.rows))
-    }
-
     /// Splits a leaf, and searches each child that has a request.
-    pub fn divide(
+    fn divide(
         &self,
         mut parent: Holding<'a>,
         split: &Split,
@@ -238,6 +219,29 @@ impl<'a> Finder<'a> {
                 (scan.best, if keeps { Kept::Histogram(histogram) } else { Kept::Nothing });
         }
         Ok(outcome)
+    }
+}
+
+impl<'a> Splitter for Finder<'a> {
+    type Holding = Holding<'a>;
+
+    fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Vec<u32>)> {
+        let rows = rows::sample(self.gradients, self.threads)?;
+        let keep = |builder: &Builder<'a>| match &builder.group.store {
+            Store::Sorted(entries) => Kept::Entries(Cow::Borrowed(entries)),
+            _ => Kept::Nothing,
+        };
+        let kept: Vec<Kept> = self.builders.iter().map(keep).collect();
+        let is_renumbered = !rows[1].is_empty() && kept.iter().any(Kept::is_sorted);
+        let n_rows = if is_renumbered { self.gradients.rows.len() as u32 } else { 0 };
+        let parent = Holding { rows: (0..n_rows).collect(), kept, ticket: None };
+        let [root, others] = self.search(parent, rows, [request, None])?;
+        Ok((root, others.holding.rows))
+    }
+
+    fn divide_each(&self, orders: Vec<Order<Holding<'a>>>) -> Result<Vec<[Found<'a>; 2]>> {
+        self.threads
+            .try_map(orders, |order| self.divide(order.holding, order.split, order.requests))
     }
 }
 

@@ -1,5 +1,8 @@
 //! One output's derivatives: weighted, sampled, and put into fixed point.
 
+use bytemuck::{Pod, Zeroable};
+
+use crate::data::Targets;
 use crate::error::{Result, invalid};
 use crate::kernels::math::round_to_i64;
 use crate::kernels::{Sums, vectorized};
@@ -12,7 +15,7 @@ const TILE_ROWS: usize = 128;
 
 /// How derivatives become the gradients of a tree.
 pub struct Preparation<'a> {
-    pub weights: Option<&'a [f64]>,
+    pub targets: &'a Targets,
     /// Use the weights as hessians where rows with no curvature hold over this share of Σ w |g|.
     pub flat_share: f64,
     /// Divide by the mean hessian, so that a constant factor in the loss changes nothing.
@@ -24,7 +27,9 @@ pub struct Preparation<'a> {
 /// Fixed-point gradients and hessians. Rows outside the tree's sample are zero.
 pub struct Gradients<'a> {
     pub rows: &'a [Sums],
+    /// Over the whole team.
     pub total: Sums,
+    /// On this member.
     pub n_sampled: usize,
     /// The value of one fixed-point step, in the units of `reg_lambda` and its kin.
     pub g_unit: f64,
@@ -38,11 +43,11 @@ pub struct Gradients<'a> {
 }
 
 /// Weighted sums over all rows.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
 struct Magnitudes {
     g: f64,
     h: f64,
-    weight: f64,
     g_without_curvature: f64,
 }
 
@@ -54,7 +59,8 @@ impl<'a> Gradients<'a> {
         round: usize,
         threads: &Threads,
     ) -> Result<Self> {
-        let weights_from = |first: usize| how.weights.map(|weights| &weights[first..]);
+        let (targets, team) = (how.targets, how.targets.team());
+        let weights_from = |first: usize| targets.weights().map(|weights| &weights[first..]);
         let parts = threads.map(derivatives.chunks(TASK_ROWS).enumerate(), |(task, chunk)| {
             vectorized!(match weights_from(task * TASK_ROWS) {
                 Some(weights) => measure(chunk, |row| weights[row]),
@@ -62,33 +68,38 @@ impl<'a> Gradients<'a> {
             })
         })?;
         let size = parts.into_iter().fold(Magnitudes::default(), Magnitudes::plus);
-        if !(size.g + size.h).is_finite() {
-            return Err(not_finite(derivatives, how.weights, round));
+        let is_finite = |size: Magnitudes| (size.g + size.h).is_finite();
+        // Only the member that has a bad row can name it.
+        let size = if is_finite(size) { team.merged(size, Magnitudes::plus)? } else { size };
+        if !is_finite(size) {
+            return Err(not_finite(derivatives, targets, round));
         }
-        let is_flat = size.g_without_curvature > how.flat_share * size.g;
-        let (g_scale, h_scale) =
-            (scale_for(size.g), scale_for(if is_flat { size.weight } else { size.h }));
+        // The nudge keeps an exact tie on one side, whatever the rounding of the sums.
+        let is_flat = size.g_without_curvature > how.flat_share * size.g * (1.0 + 1e-9);
+        let divisor =
+            if how.rescale { typical(derivatives, is_flat, targets, threads)? } else { 1.0 };
+        let total_h = if is_flat { targets.weight_totals().sum } else { size.h };
+        let (g_scale, h_scale) = (scale_for(size.g), scale_for(total_h));
         let scales = Scales { g: g_scale, h: h_scale, is_flat };
-        let drawn = |row: usize| f64::from(how.key.with(row).chance(how.subsample));
-        let parts =
-            threads.map(derivatives.chunks_mut(TASK_ROWS).enumerate(), |(task, chunk)| {
-                let first = task * TASK_ROWS;
-                vectorized!(match weights_from(first) {
-                    None if how.subsample >= 1.0 => scales.quantise(chunk, |_| 1.0),
-                    None => scales.quantise(chunk, |row| drawn(first + row)),
-                    Some(weights) =>
-                        scales.quantise(chunk, |row| weights[row] * drawn(first + row)),
-                })
-            })?;
-        let total = parts.iter().fold(Sums::ZERO, |total, part| total + part.0);
-        let squares: f64 = parts.iter().map(|part| part.2).sum();
 
-        let typical = if is_flat { size.g } else { size.h } / size.weight;
-        let divisor = if how.rescale && typical.is_normal() { typical } else { 1.0 };
+        let mut rest = &mut *derivatives;
+        let tasks = targets.shard().blocks(TASK_ROWS).map(|(rows, number)| {
+            (rest.split_off_mut(..rows.len()).expect("the blocks cover the rows"), rows, number)
+        });
+        let parts = threads.map(tasks, |(chunk, rows, number)| {
+            let drawn = |row: usize| f64::from(how.key.with(number + row).chance(how.subsample));
+            vectorized!(match weights_from(rows.start) {
+                None if how.subsample >= 1.0 => scales.quantise(chunk, |_| 1.0),
+                None => scales.quantise(chunk, drawn),
+                Some(weights) => scales.quantise(chunk, |row| weights[row] * drawn(row)),
+            })
+        })?;
+        let here = parts.into_iter().fold(Sampled::default(), Sampled::plus);
+        let Sampled { total, squares, .. } = team.merged(here, Sampled::plus)?;
         Ok(Self {
             rows: bytemuck::cast_slice(derivatives),
             total,
-            n_sampled: parts.iter().map(|part| part.1).sum(),
+            n_sampled: here.count as usize,
             g_unit: 1.0 / g_scale / divisor,
             h_unit: 1.0 / h_scale / if is_flat { 1.0 } else { divisor },
             divisor,
@@ -99,13 +110,47 @@ impl<'a> Gradients<'a> {
     }
 }
 
+/// Sums over the rows in a tree's sample.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Sampled {
+    total: Sums,
+    count: u64,
+    /// Σ w g²
+    squares: f64,
+}
+
+impl Sampled {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            total: self.total + other.total,
+            count: self.count + other.count,
+            squares: self.squares + other.squares,
+        }
+    }
+}
+
+/// The mean size of the hessians, or of the gradients if they are flat. All its bits count.
+fn typical(
+    derivatives: &[Derivatives],
+    is_flat: bool,
+    targets: &Targets,
+    threads: &Threads,
+) -> Result<f64> {
+    let mean = targets.mean_by_tiles(threads, |rows, sizes| {
+        vectorized!(for (size, cell) in sizes.iter_mut().zip(&derivatives[rows]) {
+            *size = if is_flat { cell.g } else { cell.h }.abs();
+        });
+    })?;
+    Ok(if mean.is_normal() { mean } else { 1.0 })
+}
+
 impl Magnitudes {
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         Self {
             g: self.g + other.g,
             h: self.h + other.h,
-            weight: self.weight + other.weight,
             g_without_curvature: self.g_without_curvature + other.g_without_curvature,
         }
     }
@@ -120,18 +165,17 @@ fn weigh(weight: f64, value: f64) -> f64 {
 #[inline(always)]
 fn measure(derivatives: &[Derivatives], weight: impl Fn(usize) -> f64) -> Magnitudes {
     // A sum for each position in a tile, so that the loop vectorises without reordering any.
-    let mut lanes = [[0.0; TILE_ROWS]; 4];
+    let mut lanes = [[0.0; TILE_ROWS]; 3];
     for (tile, cells) in derivatives.chunks(TILE_ROWS).enumerate() {
         for (row, cell) in (0..TILE_ROWS).zip(cells) {
             let weight = weight(tile * TILE_ROWS + row);
             lanes[0][row] += weigh(weight, cell.g.abs());
             lanes[1][row] += weigh(weight, cell.h.abs());
-            lanes[2][row] += weight;
-            lanes[3][row] += if cell.h == 0.0 { weigh(weight, cell.g.abs()) } else { 0.0 };
+            lanes[2][row] += if cell.h == 0.0 { weigh(weight, cell.g.abs()) } else { 0.0 };
         }
     }
-    let [g, h, weight, g_without_curvature] = lanes.map(|lane| lane.iter().sum());
-    Magnitudes { g, h, weight, g_without_curvature }
+    let [g, h, g_without_curvature] = lanes.map(|lane| lane.iter().sum());
+    Magnitudes { g, h, g_without_curvature }
 }
 
 /// The power of two that brings a sum of magnitudes just under 2^62.
@@ -150,13 +194,12 @@ struct Scales {
 }
 
 impl Scales {
-    /// Returns the sampled rows' sums, their number, and their Σ w g².
     #[inline(always)]
     fn quantise(
         &self,
         chunk: &mut [Derivatives],
         sampled_weight: impl Fn(usize) -> f64,
-    ) -> (Sums, usize, f64) {
+    ) -> Sampled {
         let (mut total, mut count) = (Sums::ZERO, 0);
         let mut squares = [0.0; TILE_ROWS];
         for (tile, cells) in chunk.chunks_mut(TILE_ROWS).enumerate() {
@@ -168,22 +211,22 @@ impl Scales {
                     Sums { g: round_to_i64(g), h: round_to_i64(h).max(i64::from(weight > 0.0)) };
                 *square += if weight > 0.0 { g * (cell.g * self.g) } else { 0.0 };
                 total += sums;
-                count += usize::from(weight > 0.0);
+                count += u64::from(weight > 0.0);
                 *cell = bytemuck::cast(sums);
             }
         }
-        (total, count, squares.iter().sum())
+        Sampled { total, count, squares: squares.iter().sum() }
     }
 }
 
-fn not_finite(derivatives: &[Derivatives], weights: Option<&[f64]>, round: usize) -> crate::Error {
-    let counts = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
+fn not_finite(derivatives: &[Derivatives], targets: &Targets, round: usize) -> crate::Error {
     let bad = |&(row, cell): &(usize, &Derivatives)| {
-        counts(row) && !(cell.g.is_finite() && cell.h.is_finite())
+        targets.weight(row) > 0.0 && !(cell.g.is_finite() && cell.h.is_finite())
     };
     match derivatives.iter().enumerate().find(bad) {
         Some((row, Derivatives { g, h })) => invalid!(
-            "the objective's gradient and hessian must be finite, but in round {round} row {row} has gradient {g} and hessian {h}"
+            "the objective's gradient and hessian must be finite, but in round {round} row {} has gradient {g} and hessian {h}",
+            targets.row_number(row)
         ),
         None => {
             invalid!("the gradients overflow in round {round}: scale the labels or weights down")

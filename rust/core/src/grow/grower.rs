@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::features::FeatureDraw;
-use super::finder::{Finder, Found, Holding, Request};
+use super::finder::Finder;
 use super::gain::{Bounds, Regulariser, Scorer};
+use super::pooled::PooledFinder;
 use super::prune::{Draft, DraftSplit, finish, reaches_gamma};
 use super::scan::Query;
 use super::split::Split;
+use super::splitter::{Found, Order, Request, Splitter};
 use super::{Gradients, Leaves};
+use crate::data::Targets;
 use crate::data::layout::Group;
 use crate::error::Result;
 use crate::kernels::Sums;
@@ -27,7 +30,7 @@ pub struct Soil<'a> {
     pub groups: &'a [&'a Group],
     pub n_features: usize,
     pub gradients: &'a Gradients<'a>,
-    pub weights: Option<&'a [f64]>,
+    pub targets: &'a Targets,
     pub params: &'a Params,
     /// The longest step of a leaf.
     pub cap: Option<f64>,
@@ -59,56 +62,76 @@ struct Place {
 }
 
 /// A leaf with a split that it could make.
-struct Bud<'a> {
+struct Bud<H> {
     id: usize,
     place: Place,
-    holding: Holding<'a>,
+    holding: H,
     split: Split,
     gain: f64,
     /// Its gain in fixed-point units, without the last bits, so that rounding decides no tie.
     priority: u64,
 }
 
-struct Grower<'a> {
+struct Grower<'a, S> {
     soil: &'a Soil<'a>,
     regulariser: Regulariser,
     draw: FeatureDraw<'a>,
-    finder: Finder<'a>,
+    splitter: S,
     drafts: Mutex<Vec<Draft>>,
 }
 
 pub fn grow(soil: &Soil) -> Result<Grown> {
-    let regulariser = Regulariser::new(soil.params, soil.gradients);
     let draw = FeatureDraw::new(soil.params, soil.n_features, soil.key.with(0));
-    let finder = Finder::new(soil.groups, &draw.of_tree, soil.gradients, soil.threads);
-    let grower =
-        Grower { soil, regulariser, draw, finder, drafts: Mutex::new(vec![Draft::default()]) };
-    let bounds = regulariser.capped(soil.cap);
-    let place = Place {
-        sums: soil.gradients.total,
-        depth: 0,
-        key: soil.key.with(1),
-        bounds,
-        path: Vec::new(),
-    };
-    let (root, others) = grower.finder.root(grower.request(&place))?;
-    match (grower.add_leaf(0, place, root), soil.params.max_leaves) {
-        (None, _) => {}
-        // With no limit on leaves, the order of growth cannot change the tree.
-        (Some(root), None) => soil.threads.drain(root, |bud| grower.split(bud, true))?,
-        (Some(root), Some(max_leaves)) => grower.split_best_first(root, max_leaves - 1)?,
+    if soil.targets.team().is_alone() {
+        let finder = Finder::new(soil.groups, &draw.of_tree, soil.gradients, soil.threads);
+        Grower::grow(soil, finder, draw)
+    } else {
+        Grower::grow(soil, PooledFinder::new(soil, &draw.of_tree), draw)
     }
-    let drafts = std::mem::take(&mut *grower.drafts());
-    finish(drafts, others, &regulariser, soil)
 }
 
-impl<'a> Grower<'a> {
+impl<'a, S: Splitter> Grower<'a, S> {
+    fn grow(soil: &'a Soil<'a>, splitter: S, draw: FeatureDraw<'a>) -> Result<Grown> {
+        let regulariser = Regulariser::new(soil.params, soil.gradients);
+        let drafts = Mutex::new(vec![Draft::default()]);
+        let grower = Self { soil, regulariser, draw, splitter, drafts };
+        let place = Place {
+            sums: soil.gradients.total,
+            depth: 0,
+            key: soil.key.with(1),
+            bounds: regulariser.capped(soil.cap),
+            path: Vec::new(),
+        };
+        let (root, others) = grower.splitter.root(grower.request(&place))?;
+        match (grower.add_leaf(0, place, root), soil.params.max_leaves) {
+            (None, _) => {}
+            (Some(root), None) => grower.split_all(root)?,
+            (Some(root), Some(max_leaves)) => grower.split_best_first(root, max_leaves - 1)?,
+        }
+        let drafts = std::mem::take(&mut *grower.drafts());
+        finish(drafts, others, &regulariser, soil)
+    }
+
+    /// With no limit on leaves, the order of growth cannot change the tree.
+    fn split_all(&self, root: Bud<S::Holding>) -> Result<()> {
+        let Some(batch_size) = self.splitter.batch_size() else {
+            return self.soil.threads.drain(root, |bud| self.split([bud], true));
+        };
+        // The deepest first, so that few leaves keep histograms at a time.
+        let mut waiting = vec![root];
+        while !waiting.is_empty() {
+            let batch = waiting.split_off(waiting.len().saturating_sub(batch_size));
+            waiting.extend(self.split(batch, true)?);
+        }
+        Ok(())
+    }
+
     fn drafts(&self) -> MutexGuard<'_, Vec<Draft>> {
         self.drafts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes the best splits of each level, or the best split of all, until none may be made.
-    fn split_best_first(&self, root: Bud<'a>, mut splits_left: usize) -> Result<()> {
+    fn split_best_first(&self, root: Bud<S::Holding>, mut splits_left: usize) -> Result<()> {
         // The best gain first, and then the oldest.
         let mut waiting = BTreeMap::from([((Reverse(root.priority), 0), root)]);
         let mut age = 0;
@@ -121,36 +144,45 @@ impl<'a> Grower<'a> {
                 std::iter::from_fn(|| waiting.pop_first()).take(count).collect();
             chosen.sort_unstable_by_key(|&((_, age), _)| age);
             splits_left -= chosen.len();
-            for bud in self
-                .soil
-                .threads
-                .try_map(chosen, |(_, bud)| self.split(bud, splits_left > 0))?
-                .into_iter()
-                .flatten()
-            {
+            for bud in self.split(chosen.into_iter().map(|(_, bud)| bud), splits_left > 0)? {
                 age += 1;
                 waiting.insert((Reverse(bud.priority), age), bud);
             }
         }
-        waiting.into_values().for_each(|bud| self.drafts()[bud.id].rows = bud.holding.rows);
+        waiting.into_values().for_each(|bud| self.drafts()[bud.id].rows = bud.holding.into());
         Ok(())
     }
 
-    /// Makes a bud's split, and returns those of its children that can be split in turn.
-    fn split(&self, bud: Bud<'a>, goes_on: bool) -> Result<Vec<Bud<'a>>> {
-        let places = self.child_places(&bud.place, &bud.split);
-        let requests =
-            places.each_ref().map(|place| goes_on.then(|| self.request(place)).flatten());
-        let found = self.finder.divide(bud.holding, &bud.split, requests)?;
-        let left = {
-            let mut drafts = self.drafts();
-            let left = drafts.len();
-            drafts.resize_with(left + 2, Draft::default);
-            drafts[bud.id].split = Some(DraftSplit { split: bud.split, gain: bud.gain, left });
-            left
+    /// Makes the buds' splits, and returns those of their children that can be split in turn.
+    fn split(
+        &self,
+        buds: impl IntoIterator<Item = Bud<S::Holding>>,
+        goes_on: bool,
+    ) -> Result<Vec<Bud<S::Holding>>> {
+        let open = |Bud { id, place, holding, split, gain, .. }| {
+            (holding, (id, self.child_places(&place, &split), split, gain))
         };
-        let children = (left..).zip(places).zip(found);
-        Ok(children.filter_map(|((id, place), found)| self.add_leaf(id, place, found)).collect())
+        let (holdings, parents): (Vec<_>, Vec<_>) = buds.into_iter().map(open).unzip();
+        let orders = holdings.into_iter().zip(&parents).map(|(holding, (_, places, split, _))| {
+            let request = |place| goes_on.then(|| self.request(place)).flatten();
+            Order { holding, split, requests: places.each_ref().map(request) }
+        });
+        let families = self.splitter.divide_each(orders.collect())?;
+        let mut buds = Vec::new();
+        for ((id, places, split, gain), found) in parents.into_iter().zip(families) {
+            let left = {
+                let mut drafts = self.drafts();
+                let left = drafts.len();
+                drafts.resize_with(left + 2, Draft::default);
+                drafts[id].split = Some(DraftSplit { split, gain, left });
+                left
+            };
+            let children = (left..).zip(places).zip(found);
+            buds.extend(
+                children.filter_map(|((id, place), found)| self.add_leaf(id, place, found)),
+            );
+        }
+        Ok(buds)
     }
 
     fn child_places(&self, parent: &Place, split: &Split) -> [Place; 2] {
@@ -200,8 +232,8 @@ impl<'a> Grower<'a> {
         &self,
         id: usize,
         place: Place,
-        Found { holding, split }: Found<'a>,
-    ) -> Option<Bud<'a>> {
+        Found { holding, split }: Found<S::Holding>,
+    ) -> Option<Bud<S::Holding>> {
         let params = self.soil.params;
         let (step, score) = self.regulariser.leaf(place.sums, place.bounds);
         let gain = split
@@ -211,7 +243,7 @@ impl<'a> Grower<'a> {
             && (params.conventions == Conventions::Rboost || gain > XGBOOST_LEAST_GAIN);
         let draft = Draft { sums: place.sums, step, ..Draft::default() };
         let Some(split) = split.filter(|_| is_enough) else {
-            self.drafts()[id] = Draft { rows: holding.rows, ..draft };
+            self.drafts()[id] = Draft { rows: holding.into(), ..draft };
             return None;
         };
         self.drafts()[id] = draft;

@@ -1,7 +1,10 @@
 //! A node's sums by bin for a dense or sparse group of features.
 
+use std::sync::Arc;
+
 use super::features::FeatureSet;
-use super::scan::Scan;
+use super::scan::{Query, Scan};
+use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Group, Store};
 use crate::error::Result;
 use crate::kernels::histogram::ByteRows;
@@ -67,19 +70,33 @@ impl<'a> Builder<'a> {
 
     /// Offers each feature's bins to `scan`.
     pub fn offer(&self, histogram: &mut Histogram, scan: &mut Scan) {
+        let Query { scorer, features, .. } = scan.query;
+        self.unpack(histogram, scorer.total, features, |feature, sums| {
+            scan.offer_histogram(feature, sums);
+        });
+    }
+
+    /// Visits each `wanted` feature's sums by code. Only a sparse group reads the rows' `total`.
+    pub fn unpack(
+        &self,
+        histogram: &mut Histogram,
+        total: Sums,
+        wanted: &FeatureSet,
+        mut visit: impl FnMut(&Arc<Feature>, &[Sums]),
+    ) {
         let lacks_common = matches!(self.group.store, Store::Sparse(_));
         for bundle in self.columns.iter().map(|&column| &self.group.bundles[column]) {
             let sums = &mut histogram.0[bundle.offset..][..bundle.n_slots];
             match &bundle.features[..] {
-                features if !features.iter().any(|feature| scan.wants(feature)) => {}
+                features if !features.iter().any(|feature| wanted.contains(feature.index)) => {}
                 [feature] => {
                     if lacks_common {
-                        let rest = scan.query.scorer.total - vectorized!(Sums::of(sums));
+                        let rest = total - vectorized!(Sums::of(sums));
                         sums[feature.common as usize] += rest;
                     }
-                    scan.offer_histogram(feature, sums);
+                    visit(feature, sums);
                 }
-                _ => offer_bundled(bundle, sums, scan),
+                _ => unpack_bundle(bundle, sums, wanted, &mut visit),
             }
         }
     }
@@ -95,7 +112,12 @@ impl Histogram {
 
 /// Unpacks joint sums, outermost feature first: its blocks' totals are its bins, and the blocks
 /// added together are the joint sums of the rest.
-fn offer_bundled(bundle: &Bundle, joint: &[Sums], scan: &mut Scan) {
+fn unpack_bundle(
+    bundle: &Bundle,
+    joint: &[Sums],
+    wanted: &FeatureSet,
+    visit: &mut impl FnMut(&Arc<Feature>, &[Sums]),
+) {
     let mut joint = joint.to_vec();
     let mut bins = Vec::with_capacity(joint.len() / 2);
     for feature in bundle.features.iter().rev() {
@@ -108,8 +130,8 @@ fn offer_bundled(bundle: &Bundle, joint: &[Sums], scan: &mut Scan) {
             folded.iter_mut().zip(block).for_each(|(total, &part)| *total += part);
         }
         joint.truncate(size);
-        if scan.wants(feature) {
-            scan.offer_histogram(feature, &bins);
+        if wanted.contains(feature.index) {
+            visit(feature, &bins);
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The `grower` decides which nodes to split and never touches a row. It asks the `finder`, which
 //! sums each node's rows by bin (`histogram`, `sorted`) and has a `scan` score the candidates.
+//! Across workers it asks the `pooled` finder instead.
 
 mod approx;
 mod categorical;
@@ -12,11 +13,13 @@ mod gain;
 mod gradients;
 mod grower;
 mod histogram;
+mod pooled;
 mod prune;
 mod rows;
 mod scan;
 mod sorted;
 mod split;
+mod splitter;
 
 pub use approx::Proposer;
 pub use gain::Bounds;

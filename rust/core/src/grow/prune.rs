@@ -100,16 +100,18 @@ fn prune(drafts: &mut [Draft], params: &Params) {
 
 /// Where a node saw no missing value, sends them to the heavier child, or right on a tie.
 fn choose_unseen_sides(drafts: &mut [Draft], soil: &Soil) -> Result<()> {
-    let mut weights =
-        soil.threads.only_if(soil.weights.is_some()).map(&*drafts, |draft| match soil.weights {
-            None => draft.rows.len() as f64,
-            Some(weights) => draft.rows.iter().map(|&row| weights[row as usize]).sum(),
-        })?;
+    let (targets, whole) = (soil.targets, soil.targets.weight_totals().to_whole());
+    let threads = soil.threads.only_if(targets.weights().is_some());
+    let mut weights = threads.map(&*drafts, |draft| match targets.weights() {
+        None => draft.rows.len() as i64,
+        Some(weights) => draft.rows.iter().map(|&row| whole(weights[row as usize])).sum(),
+    })?;
+    targets.team().sum(&mut weights)?;
     for (id, draft) in drafts.iter_mut().enumerate().rev() {
         if let Some(DraftSplit { split, left, .. }) = &mut draft.split {
             let (left, right) = (weights[*left], weights[*left + 1]);
             split.missing_left.get_or_insert(match soil.params.conventions {
-                Conventions::Rboost => left > right * (1.0 + 1e-10),
+                Conventions::Rboost => left as f64 > right as f64 * (1.0 + 1e-10),
                 Conventions::Xgboost => {
                     soil.params.tree_method == TreeMethod::Exact
                         && split.feature.missing == Missing::None

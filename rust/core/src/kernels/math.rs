@@ -1,7 +1,7 @@
 //! Elementary functions that vectorise, and give the same bits on every instruction set.
 
 /// Adding this rounds a small float to an integer, which lands in the low bits of the sum.
-const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+pub(super) const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 const LN2_HIGH: f64 = 6.931_471_803_691_238e-1;
 const LN2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 

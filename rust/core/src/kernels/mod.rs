@@ -4,6 +4,7 @@
 pub mod allocator;
 pub mod assemble;
 pub mod descent;
+mod exact;
 pub mod gather;
 pub mod histogram;
 pub mod keys;
@@ -17,6 +18,7 @@ use std::sync::LazyLock;
 use fearless_simd::Level;
 
 use crate::error::{Result, invalid};
+pub use exact::ExactSum;
 pub use sums::Sums;
 
 /// The best instruction set within `RBOOST_SIMD`, or the variable's unknown value.

@@ -1,10 +1,15 @@
 //! Areas under the ROC and precision-recall curves.
 
-use super::sample::{Sample, ratio_of_sums};
+use bytemuck::Pod;
+
+use super::sample::Sample;
 use crate::error::{Result, ensure};
 use crate::kernels::keys::sort_key;
 use crate::kernels::math::ln_1p;
 use crate::objective::Domain;
+
+/// Every member of a team sorts every row's prediction, which is refused past this many.
+const MAX_SHARED_ROWS: usize = 50_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Area {
@@ -15,8 +20,9 @@ pub enum Area {
     PrecisionCurve,
 }
 
-/// A row's place in falling order of prediction, and its weight.
-trait Entry: Copy + Send {
+/// A row's place in falling order of prediction, and its weight. Ties are in the order of their
+/// weights, which fixes the rounding of their sum.
+trait Entry: Pod + Ord + Send {
     fn new(key: u64, weight: f64) -> Self;
     fn key(self) -> u64;
     fn weight(self) -> f64;
@@ -35,15 +41,15 @@ impl Entry for u64 {
     }
 }
 
-impl Entry for (u64, f64) {
+impl Entry for [u64; 2] {
     fn new(key: u64, weight: f64) -> Self {
-        (key, weight)
+        [key, weight.to_bits()]
     }
     fn key(self) -> u64 {
-        self.0
+        self[0]
     }
     fn weight(self) -> f64 {
-        self.1
+        f64::from_bits(self[1])
     }
 }
 
@@ -58,26 +64,31 @@ pub fn mean_area(sample: &Sample, area: Area, by_prevalence: bool) -> Result<f64
         Domain::Share.check_labels("its", targets)?;
     }
     sample.check_predictions(Domain::Finite)?;
-    let is_whole = has_classes || Domain::Binary.holds_all(targets.labels());
+    if targets.weight_totals().n_counted > MAX_SHARED_ROWS {
+        targets.require_whole(&format!("it sorts over {MAX_SHARED_ROWS} predictions"))?;
+    }
+    let is_whole = targets.team().all(has_classes || Domain::Binary.holds_all(targets.labels()))?;
     // Two classes are one binary problem, whose positive class is 1.
     let first = usize::from(has_classes && sample.n_outputs() == 2);
-    let curves = sample.threads.try_map(first..sample.n_outputs(), |output| {
-        let labels = targets.column(if has_classes { 0 } else { output });
-        let share = |row: usize| match has_classes {
-            true => f64::from(labels[row] == output as f64),
-            false => labels[row],
-        };
-        match is_whole && targets.weights().is_none() {
-            true => curve::<u64>(&sample.narrowed(output), area, share),
-            false => curve::<(u64, f64)>(&sample.narrowed(output), area, share),
-        }
-    })?;
+    let curves =
+        targets.team().ordered(sample.threads).try_map(first..sample.n_outputs(), |output| {
+            let labels = targets.column(if has_classes { 0 } else { output });
+            let share = |row: usize| match has_classes {
+                true => f64::from(labels[row] == output as f64),
+                false => labels[row],
+            };
+            match is_whole && targets.weights().is_none() {
+                true => curve::<u64>(&sample.narrowed(output), area, share),
+                false => curve::<[u64; 2]>(&sample.narrowed(output), area, share),
+            }
+        })?;
     ensure!(curves.iter().any(Option::is_some), "it needs two classes, but y has only one");
     let weighed = |(area, positives): (f64, f64)| match by_prevalence {
         true => (area * positives, positives),
         false => (area, 1.0),
     };
-    Ok(ratio_of_sums(curves.into_iter().flatten().map(weighed)))
+    let (totals, weights): (Vec<_>, Vec<_>) = curves.into_iter().flatten().map(weighed).unzip();
+    Ok(totals.iter().sum::<f64>() / weights.iter().sum::<f64>())
 }
 
 /// The area and the weight of the positives, where `share(row)` of each row is positive.
@@ -87,7 +98,7 @@ fn curve<E: Entry>(
     share: impl Fn(usize) -> f64 + Sync,
 ) -> Result<Option<(f64, f64)>> {
     let predictions = sample.output(0);
-    let sides = sample.threads.map([true, false], |is_positive| {
+    let mut sides = sample.threads.map([true, false], |is_positive| {
         let (mut entries, mut count) = (vec![E::new(0, 0.0); predictions.len()], 0);
         for (row, &prediction) in predictions.iter().enumerate() {
             let share = if is_positive { share(row) } else { 1.0 - share(row) };
@@ -96,9 +107,14 @@ fn curve<E: Entry>(
             count += usize::from(weight > 0.0);
         }
         entries.truncate(count);
-        entries.sort_unstable_by_key(|entry| entry.key());
+        entries.sort_unstable();
         entries
     })?;
+    let team = sample.targets.team();
+    for entries in sides.iter_mut().filter(|_| !team.is_alone()) {
+        *entries = team.gather(entries)?.concat();
+        entries.sort(); // A stable sort merges the members' runs.
+    }
     let (positives, mut negatives) = (&sides[0], sides[1].iter().peekable());
     if sides.iter().any(Vec::is_empty) {
         return Ok(None);

@@ -1,7 +1,8 @@
 //! Measures of each query's order. Tied scores get the mean over all their orders.
 
-use super::sample::{Sample, ratio_of_sums};
+use super::sample::Sample;
 use crate::error::Result;
+use crate::kernels::ExactSum;
 use crate::objective::query::Ranking;
 use crate::objective::{Domain, Gain, RankMetric};
 
@@ -23,17 +24,20 @@ pub fn mean(
     metric.check_labels(gain, targets)?;
     let parts = sample.threads.map(queries.batches(TASK_ROWS), |batch| {
         let mut ranking = Ranking::default();
-        batch.fold((0.0, 0.0), |(total, mass), rows| {
+        let weighed = batch.map(|rows| {
             ranking.load(rows, scores, |row| metric.worth(gain, targets.labels()[row]));
             let mut value = empty;
             if ranking.items.iter().any(|item| item.worth > 0.0) {
                 value = measure(&mut ranking, top.unwrap_or(usize::MAX).min(rows.len()));
             }
             let weight = targets.weight(rows[0] as usize);
-            (total + weight * value, mass + weight)
-        })
+            [weight * value, weight]
+        });
+        ExactSum::over(&weighed.collect::<Vec<_>>(), |&terms| terms)
     })?;
-    Ok(ratio_of_sums(parts))
+    let sums = [0, 1].map(|at| parts.iter().map(|part| part[at]).sum());
+    let totals = targets.totals_of(sums.to_vec())?;
+    Ok(totals[0] / totals[1])
 }
 
 /// Rows with one score.

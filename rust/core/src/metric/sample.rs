@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use crate::data::{Targets, blocks};
+use crate::data::Targets;
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::vectorized;
 use crate::objective::Domain;
 use crate::threads::Threads;
-
-const TASK_ROWS: usize = 16_384;
-const TILE_ROWS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
@@ -80,7 +77,7 @@ impl<'a> Sample<'a> {
         match self.predictions.iter().enumerate().find(is_wrong) {
             Some((at, value)) => Err(invalid!(
                 "predictions must be {domain}, but row {} has {value}. Does the objective have the right link?",
-                row(at)
+                self.targets.row_number(row(at))
             )),
             None => Ok(()),
         }
@@ -88,26 +85,7 @@ impl<'a> Sample<'a> {
 
     /// The weighted mean of the values that `fill` writes for each run of rows.
     pub fn row_mean(&self, fill: impl Fn(Range<usize>, &mut [f64]) + Sync) -> Result<f64> {
-        let parts = self.threads.map(blocks(self.targets.n_rows(), TASK_ROWS), |task| {
-            // A sum for each position in a tile, so that the loop vectorises without reordering.
-            let [mut values, mut totals, mut masses] = [[0.0; TILE_ROWS]; 3];
-            for tile in blocks(task.len(), TILE_ROWS) {
-                let rows = task.start + tile.start..task.start + tile.end;
-                let values = &mut values[..rows.len()];
-                fill(rows.clone(), values);
-                let weights =
-                    self.targets.weights().map_or(&[1.0; TILE_ROWS][..], |all| &all[rows]);
-                let lanes = totals.iter_mut().zip(&mut masses);
-                vectorized!(for ((total, mass), (value, &weight)) in
-                    lanes.zip(values.iter().zip(weights))
-                {
-                    *total += if weight > 0.0 { weight * value } else { 0.0 };
-                    *mass += weight;
-                });
-            }
-            (totals.iter().sum(), masses.iter().sum())
-        })?;
-        Ok(ratio_of_sums(parts))
+        self.targets.mean_by_tiles(self.threads, fill)
     }
 
     /// The mean of `loss(label, prediction)` over rows and columns. It must be `#[inline(always)]`
@@ -148,13 +126,6 @@ fn fill_losses(
         let is_valid = of_labels.holds(label) & of_predictions.holds(prediction);
         *value = loss(label, prediction) + if is_valid { 0.0 } else { f64::NAN };
     }
-}
-
-/// The mean from (weighted total, weight) parts.
-pub fn ratio_of_sums(parts: impl IntoIterator<Item = (f64, f64)>) -> f64 {
-    let (total, weight) =
-        parts.into_iter().fold((0.0, 0.0), |sums, part| (sums.0 + part.0, sums.1 + part.1));
-    total / weight
 }
 
 /// [`Sample::mean`], with the domains and the loss inlined into its vector loop.

@@ -77,6 +77,7 @@ fn concordance(
     bounds: impl Fn(usize) -> [f64; 2],
     lateness: impl Fn(usize) -> f64,
 ) -> Result<f64> {
+    targets.require_whole("it compares all pairs of rows")?;
     let mut ranks = vec![0; targets.n_rows()];
     let by_lateness = sorted(targets.counted_rows(), lateness);
     for (rank, tied) in by_lateness.chunk_by(|a, b| a.0 == b.0).enumerate() {

@@ -3,9 +3,8 @@
 //! The start and the leaves are exact medians. The trees are shaped by the loss with its corner
 //! rounded off, since bare signs make rows that are already fitted as loud as the rest.
 
-use super::location::{quantile, residuals};
 use super::pointwise::{Pointwise, margins_of};
-use super::{Derivatives, Domain, Location, Objective, Start, Stepping};
+use super::{Centre, Derivatives, Domain, Location, Objective, Start, Stepping, Values};
 use crate::data::Targets;
 use crate::error::Result;
 use crate::model::Link;
@@ -13,7 +12,7 @@ use crate::threads::Threads;
 
 /// The corner's width, as a share of the median error.
 const ROUNDING: f64 = 0.5;
-/// The median error comes from at most this many evenly spaced rows.
+/// The median error comes from a sample of about this many rows.
 const SAMPLE_ROWS: usize = 100_000;
 
 pub struct AbsoluteError {
@@ -24,8 +23,7 @@ pub struct AbsoluteError {
 impl AbsoluteError {
     pub fn new(targets: &Targets) -> Result<Self> {
         RoundedCorner { width: 0.0 }.check(targets)?;
-        let stride = targets.counted_rows().count().div_ceil(SAMPLE_ROWS);
-        let sample = targets.counted_rows().step_by(stride).collect();
+        let sample = targets.sampled_rows(SAMPLE_ROWS).collect();
         Ok(Self { n_outputs: targets.n_columns(), sample })
     }
 }
@@ -69,22 +67,27 @@ impl Objective for AbsoluteError {
         out: &mut [Derivatives],
         threads: &Threads,
     ) -> Result<()> {
-        let outputs = scores.chunks(targets.n_rows()).zip(out.chunks_mut(targets.n_rows()));
-        threads.try_map(outputs.enumerate(), |(output, (scores, out))| {
-            let labels = targets.column(output);
-            let error = |&row: &usize| ((scores[row] - labels[row]).abs(), targets.weight(row));
-            let typical = quantile(&mut self.sample.iter().map(error).collect::<Vec<_>>(), 0.5);
+        let outputs =
+            || targets.labels().chunks(targets.n_rows()).zip(scores.chunks(targets.n_rows()));
+        let errors = threads.map(outputs(), |(labels, scores)| {
+            let error = |row: usize| (scores[row] - labels[row]).abs();
+            Values::new(targets, self.sample.iter().copied(), error)
+        })?;
+        let typical = Centre::MEDIAN.of_each(errors, targets, threads)?;
+        let tasks = outputs().zip(out.chunks_mut(targets.n_rows())).zip(typical);
+        threads.try_map(tasks, |(((labels, scores), out), typical)| {
             RoundedCorner { width: ROUNDING * typical }.fill(labels, scores, out, threads)
         })?;
         Ok(())
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
         let median = |(output, margin)| {
             let labels = targets.column(output);
-            self.locate(output, &mut residuals(targets, |row| labels[row], margin))
+            Centre::MEDIAN.of_labels(targets, |row| labels[row], margin)
         };
-        Ok(Start::Known((0..self.n_outputs).zip(margins_of(targets, margin)).map(median).collect()))
+        let outputs = (0..self.n_outputs).zip(margins_of(targets, margin));
+        outputs.map(median).collect::<Result<_>>().map(Start::Known)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -97,8 +100,8 @@ impl Objective for AbsoluteError {
 }
 
 impl Location for AbsoluteError {
-    fn locate(&self, _output: usize, residuals: &mut [(f64, f64)]) -> f64 {
-        quantile(residuals, 0.5)
+    fn centre(&self, _output: usize) -> Centre {
+        Centre::MEDIAN
     }
 
     fn column(&self, output: usize) -> usize {

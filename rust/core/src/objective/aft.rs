@@ -22,7 +22,8 @@ pub fn bounds(targets: &Targets) -> Result<[&[f64]; 2]> {
     let is_valid = |low: f64, high: f64| low.is_finite() && 0.0 <= low && low <= high && high > 0.0;
     match (0..lower.len()).find(|&row| !is_valid(lower[row], upper[row])) {
         Some(row) => Err(invalid!(
-            "aft labels must be times above 0, or bounds with 0 <= lower <= upper (inf if right-censored), but row {row} of y is from {} to {}",
+            "aft labels must be times above 0, or bounds with 0 <= lower <= upper (inf if right-censored), but row {} of y is from {} to {}",
+            targets.row_number(row),
             lower[row],
             upper[row]
         )),
@@ -91,9 +92,10 @@ impl Objective for Aft {
         Ok(())
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
         let finite_bound = |row: usize| self.log_bounds[row].into_iter().find(|at| at.is_finite());
-        let typical = targets.mean(|row| finite_bound(row).unwrap_or(0.0) - margin_of(margin, row));
+        let typical =
+            targets.mean(|row| finite_bound(row).unwrap_or(0.0) - margin_of(margin, row))?;
         Ok(Start::SearchFrom(vec![typical]))
     }
 

@@ -16,20 +16,25 @@ const MAX_HALVINGS: usize = 12;
 const MAX_DIRECTIONS: usize = 20;
 
 /// `observed` has each class's share of the weight, above 0.
-pub fn solve(targets: &Targets, margin: &[f64], observed: &[f64]) -> Result<Vec<f64>> {
+pub fn solve(
+    targets: &Targets,
+    margin: &[f64],
+    observed: &[f64],
+    threads: &Threads,
+) -> Result<Vec<f64>> {
     let total: f64 = observed.iter().sum();
     let observed: Vec<f64> = observed.iter().map(|share| share / total).collect();
     let mut start: Vec<f64> = observed.iter().map(|&share| libm::log(share)).collect();
     for turn in 0..MAX_STEPS {
-        let fit = Probabilities::new(targets, margin, &start)?;
-        let predicted = fit.class_means(|p, _, _| p);
+        let fit = Probabilities::new(targets, margin, &start, threads)?;
+        let predicted = fit.class_means(|p, _, _| p)?;
         let scaling = zip_with(&observed, &predicted, |observed, predicted| {
             libm::log(observed) - libm::log(predicted.max(f64::MIN_POSITIVE))
         });
         if longest(&scaling) < SETTLED {
             break;
         }
-        let newton = (turn % 2 == 1).then(|| fit.newton_step(&observed, &predicted)).flatten();
+        let newton = if turn % 2 == 1 { fit.newton_step(&observed, &predicted)? } else { None };
         start = zip_with(&start, &newton.unwrap_or(scaling), |start, step| start + step);
     }
     Ok(start)
@@ -39,22 +44,31 @@ pub fn solve(targets: &Targets, margin: &[f64], observed: &[f64]) -> Result<Vec<
 struct Probabilities<'a> {
     targets: &'a Targets,
     values: Vec<f64>,
+    threads: &'a Threads,
 }
 
 impl<'a> Probabilities<'a> {
-    fn new(targets: &'a Targets, margin: &[f64], start: &[f64]) -> Result<Self> {
+    fn new(
+        targets: &'a Targets,
+        margin: &[f64],
+        start: &[f64],
+        threads: &'a Threads,
+    ) -> Result<Self> {
         let mut values = margin.to_vec();
         for (scores, start) in values.chunks_mut(targets.n_rows()).zip(start) {
             scores.iter_mut().for_each(|score| *score += start);
         }
-        Link::Softmax.apply(&mut values, targets.n_rows(), &Threads::default())?;
-        Ok(Self { targets, values })
+        Link::Softmax.apply(&mut values, targets.n_rows(), threads)?;
+        Ok(Self { targets, values, threads })
     }
 
     /// Each class's weighted mean of `term(probability, row, class)`.
-    fn class_means(&self, term: impl Fn(f64, usize, usize) -> f64) -> Vec<f64> {
+    fn class_means(&self, term: impl Fn(f64, usize, usize) -> f64 + Sync) -> Result<Vec<f64>> {
         let classes = self.values.chunks(self.targets.n_rows()).enumerate();
-        classes.map(|(class, p)| self.targets.mean(|row| term(p[row], row, class))).collect()
+        self.targets
+            .team()
+            .ordered(self.threads)
+            .try_map(classes, |(class, p)| self.targets.mean(|row| term(p[row], row, class)))
     }
 
     /// Each row's expectation of a value for each class.
@@ -67,19 +81,24 @@ impl<'a> Probabilities<'a> {
     }
 
     /// Newton's step, halved until it lowers the loss.
-    fn newton_step(&self, observed: &[f64], predicted: &[f64]) -> Option<Vec<f64>> {
-        let full = self.divide_by_hessian(zip_with(observed, predicted, |a, b| a - b), predicted);
+    fn newton_step(&self, observed: &[f64], predicted: &[f64]) -> Result<Option<Vec<f64>>> {
+        let full =
+            self.divide_by_hessian(zip_with(observed, predicted, |a, b| a - b), predicted)?;
         let first = (LONGEST_NEWTON_STEP / longest(&full)).min(1.0);
         let shares = std::iter::successors(Some(first), |share| Some(share / 2.0));
         let steps = shares.map(|share| full.iter().map(|step| step * share).collect::<Vec<_>>());
-        steps.take(MAX_HALVINGS).find(|step| {
+        for step in steps.take(MAX_HALVINGS) {
+            self.threads.check()?;
             let growth = self.expectations(step.iter().map(|&step| libm::expm1(step)));
-            self.targets.mean(|row| ln_1p(growth[row])) < dot(observed, step)
-        })
+            if self.targets.mean(|row| ln_1p(growth[row]))? < dot(observed, &step) {
+                return Ok(Some(step));
+            }
+        }
+        Ok(None)
     }
 
     /// Conjugate gradients, scaled by the `predicted` shares, so that the matrix is never formed.
-    fn divide_by_hessian(&self, mut rest: Vec<f64>, predicted: &[f64]) -> Vec<f64> {
+    fn divide_by_hessian(&self, mut rest: Vec<f64>, predicted: &[f64]) -> Result<Vec<f64>> {
         let scaled = |rest: &[f64]| zip_with(rest, predicted, |r, p| r / p.max(f64::MIN_POSITIVE));
         let (mut solution, mut direction) = (vec![0.0; rest.len()], scaled(&rest));
         let mut size = dot(&rest, &direction);
@@ -87,7 +106,7 @@ impl<'a> Probabilities<'a> {
         // Adding to all classes alike changes nothing, so there is one direction fewer.
         for _ in 0..MAX_DIRECTIONS.min(rest.len() - 1) {
             let expected = self.expectations(direction.iter().copied());
-            let bent = self.class_means(|p, row, class| p * (direction[class] - expected[row]));
+            let bent = self.class_means(|p, row, class| p * (direction[class] - expected[row]))?;
             let length = size / dot(&direction, &bent);
             if !(length.is_finite() && length > 0.0) {
                 break;
@@ -101,7 +120,7 @@ impl<'a> Probabilities<'a> {
             }
             direction = zip_with(&next, &direction, |next, last| next + size / last_size * last);
         }
-        solution
+        Ok(solution)
     }
 }
 

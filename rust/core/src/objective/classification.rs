@@ -1,8 +1,7 @@
 //! Losses for class labels.
 
-use super::location::{quantile, residuals};
 use super::pointwise::Pointwise;
-use super::{Derivatives, Domain, Objective, Start, class_start};
+use super::{Centre, Derivatives, Domain, Objective, Start, class_start};
 use crate::data::{Targets, row_blocks};
 use crate::error::{Result, ensure};
 use crate::kernels::math::sigmoid_pair;
@@ -29,9 +28,15 @@ impl Pointwise for Logistic {
         Derivatives { g: p * (1.0 - label) - q * label, h: p * q }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        let share = || targets.mean(|row| labels[row]).clamp(LEAST_SHARE, 1.0 - LEAST_SHARE);
-        margin.is_none().then(share).map(|share| libm::log(share / (1.0 - share)))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        let share = margin.is_none().then(|| targets.mean(|row| labels[row])).transpose()?;
+        let share = share.map(|share| share.clamp(LEAST_SHARE, 1.0 - LEAST_SHARE));
+        Ok(share.map(|share| libm::log(share / (1.0 - share))))
     }
 }
 
@@ -54,9 +59,14 @@ impl Pointwise for Hinge {
     }
 
     /// The slope sets out at minus the weight of class 1, and each row's kink adds its weight.
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        let mut kinks = residuals(targets, |row| 2.0 * labels[row] - 1.0, margin);
-        Some(quantile(&mut kinks, targets.mean(|row| labels[row])))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        let centre = Centre::Quantile(targets.mean(|row| labels[row])?);
+        centre.of_labels(targets, |row| 2.0 * labels[row] - 1.0, margin).map(Some)
     }
 }
 
@@ -80,9 +90,8 @@ impl Softmax {
             "n_classes must be between 2 and {MAX_OUTPUTS}, got {limit}"
         );
         Domain::Class(limit).check_labels("softmax", targets)?;
-        let seen =
-            || targets.labels().iter().fold(1.0, |largest, &label| label.max(largest)) as usize + 1;
-        let n_classes = n_classes.unwrap_or_else(seen);
+        let largest = targets.labels().iter().copied().fold(1.0, f64::max) as usize;
+        let n_classes = n_classes.unwrap_or(targets.team().merged(largest, usize::max)? + 1);
         let factor = factor.unwrap_or(n_classes as f64 / (n_classes - 1) as f64);
         Ok(Self { n_classes, factor })
     }
@@ -129,12 +138,14 @@ impl Objective for Softmax {
         Ok(())
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, threads: &Threads) -> Result<Start> {
         let labels = targets.labels();
-        let mut observed = targets.class_shares(self.n_classes, |row| labels[row] as usize);
+        let mut observed = targets.class_shares(self.n_classes, |row| labels[row] as usize)?;
         observed.iter_mut().for_each(|share| *share = share.max(LEAST_SHARE));
         let start = match margin {
-            Some(margin) => class_start::solve(targets, margin, &observed)?,
+            Some(margin) => {
+                threads.run(|| class_start::solve(targets, margin, &observed, threads))?
+            }
             None => observed.into_iter().map(libm::log).collect(),
         };
         let centre = start.iter().sum::<f64>() / self.n_classes as f64;

@@ -16,6 +16,7 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(targets: &'a Targets) -> Result<Self> {
+        targets.require_whole("cox compares each row with all later ones")?;
         let n_columns = targets.n_columns();
         ensure!(
             n_columns <= 2,
@@ -120,7 +121,7 @@ impl Objective for Cox {
         Ok(())
     }
 
-    fn start(&self, _targets: &Targets, _margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, _targets: &Targets, _margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
         Ok(Start::Known(vec![0.0]))
     }
 

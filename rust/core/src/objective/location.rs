@@ -1,78 +1,202 @@
-//! The constants with the least robust loss, for (value, positive weight) pairs.
+//! The constants with the least robust loss, for groups of weighted values.
+//!
+//! A team's members each hold a part of every group. Weights are whole numbers, so that a result
+//! depends only on which values a group has.
 
 use super::pointwise::margin_of;
 use crate::data::Targets;
-use crate::kernels::keys::sort_key;
+use crate::error::Result;
+use crate::kernels::ExactSum;
+use crate::kernels::keys::{from_sort_key, sort_key};
+use crate::team::Team;
+use crate::threads::Threads;
 
 /// Weights that balance to within this share of their total are equal but for rounding.
 const BALANCED: f64 = 1e-11;
+const MAX_HUBER_STEPS: usize = 100;
 
-/// Each counted row's label less its margin, with its weight.
-pub fn residuals(
-    targets: &Targets,
-    label: impl Fn(usize) -> f64,
-    margin: Option<&[f64]>,
-) -> Vec<(f64, f64)> {
-    let residual = |row| (label(row) - margin_of(margin, row), targets.weight(row));
-    targets.counted_rows().map(residual).collect()
+/// A value's sort key, and its weight.
+type Pair = (u64, i64);
+
+/// Which constant is best for a loss of value − constant.
+#[derive(Clone, Copy)]
+pub enum Centre {
+    /// The value with this share of the weight below it. Where that share falls exactly between
+    /// two values, their midpoint.
+    Quantile(f64),
+    /// The root of Σ w clamp(value − c, ±delta).
+    Huber { delta: f64 },
 }
 
-fn weight_of(pairs: &[(f64, f64)]) -> f64 {
+/// The values of some rows that count, with their weights.
+pub struct Values(Vec<Pair>);
+
+impl Values {
+    pub fn new(
+        targets: &Targets,
+        rows: impl Iterator<Item = usize>,
+        value: impl Fn(usize) -> f64,
+    ) -> Self {
+        let whole = targets.weight_totals().to_whole();
+        Self(rows.map(|row| (sort_key(value(row)), whole(targets.weight(row)))).collect())
+    }
+}
+
+impl Centre {
+    pub const MEDIAN: Self = Self::Quantile(0.5);
+
+    /// The centre of every row's label less its margin.
+    pub fn of_labels(
+        self,
+        targets: &Targets,
+        label: impl Fn(usize) -> f64,
+        margin: Option<&[f64]>,
+    ) -> Result<f64> {
+        let residual = |row| label(row) - margin_of(margin, row);
+        let all = Values::new(targets, targets.counted_rows(), residual);
+        Ok(self.of_each(vec![all], targets, &Threads::default())?[0])
+    }
+
+    /// The centre of each group, of which some member must hold a value.
+    pub fn of_each(
+        self,
+        mut groups: Vec<Values>,
+        targets: &Targets,
+        threads: &Threads,
+    ) -> Result<Vec<f64>> {
+        match self {
+            Self::Quantile(share) => quantiles(&mut groups, share, targets.team(), threads),
+            Self::Huber { delta } => {
+                let medians = quantiles(&mut groups, 0.5, targets.team(), threads)?;
+                huber(&groups, medians, delta, targets, threads)
+            }
+        }
+    }
+}
+
+fn weight_of(pairs: &[Pair]) -> i64 {
     pairs.iter().map(|pair| pair.1).sum()
 }
 
-/// The value with a `share` of the weight below it, by selection. Where that share falls exactly
-/// between two values, their midpoint.
-pub fn quantile(pairs: &mut [(f64, f64)], share: f64) -> f64 {
-    let total = weight_of(pairs);
-    let slack = BALANCED * total;
-    let (mut range, mut range_weight, mut wanted) = (0..pairs.len(), total, share * total);
-    let mut interpolates = true;
-    let (at, spare) = loop {
-        let part = &mut pairs[range.clone()];
-        // Interpolation is right first time for equal weights, and halving bounds the work.
-        let position = if interpolates { (wanted - slack) / range_weight } else { 0.5 };
-        let guess = ((position * part.len() as f64) as usize).min(part.len() - 1);
-        interpolates = !interpolates;
-        let (below, pivot, above) = part.select_nth_unstable_by_key(guess, |pair| sort_key(pair.0));
-        let before = weight_of(below);
-        let through = before + pivot.1;
-        if before >= wanted - slack && !below.is_empty() {
-            (range.end, range_weight) = (range.start + guess, before);
-        } else if through < wanted - slack && !above.is_empty() {
-            range.start += guess + 1;
-            (range_weight, wanted) = (range_weight - through, wanted - through);
-        } else {
-            break (range.start + guess, through - wanted);
-        }
+fn quantiles(
+    groups: &mut [Values],
+    share: f64,
+    team: &Team,
+    threads: &Threads,
+) -> Result<Vec<f64>> {
+    let mut totals = threads.map(&*groups, |group| weight_of(&group.0))?;
+    team.sum(&mut totals)?;
+    let part = |total: i64, share: f64| ((share * total as f64) as i64).min(total).max(1);
+    let wanted = totals.iter().map(|&total| part(total, share - BALANCED));
+    let keys = match team.is_alone() {
+        true => threads
+            .map(groups.iter_mut().zip(wanted), |(group, wanted)| select(&mut group.0, wanted))?,
+        false => select_by_digits(groups, wanted.collect(), team, threads)?,
     };
-    let later = if spare <= slack { &pairs[at + 1..] } else { &[] };
-    let next = later.iter().map(|pair| pair.0).reduce(f64::min);
-    next.map_or(pairs[at].0, |next| next.midpoint(pairs[at].0))
+    // The weight up to and including each key, and the next key.
+    let mut around = threads.map(groups.iter().zip(&keys), |(group, &key)| {
+        group.0.iter().fold([0, u64::MAX], |[through, next], &(other, weight)| {
+            let is_later = other > key;
+            let later = if is_later { other } else { u64::MAX };
+            [through + u64::from(!is_later) * weight as u64, next.min(later)]
+        })
+    })?;
+    team.merge(&mut around, |a, b| [a[0] + b[0], a[1].min(b[1])])?;
+    let quantile = |((key, [through, next]), total): ((u64, [u64; 2]), i64)| {
+        let is_between = next != u64::MAX && through as i64 <= part(total, share + BALANCED);
+        from_sort_key(key).midpoint(from_sort_key(if is_between { next } else { key }))
+    };
+    Ok(keys.into_iter().zip(around).zip(totals).map(quantile).collect())
 }
 
-/// The root of Σ w clamp(value − c, ±delta), which is within `delta` of the median.
-///
-/// The sum is linear between kinks, so Newton's method ends once a step crosses none.
-pub fn huber(pairs: &mut [(f64, f64)], delta: f64) -> f64 {
-    const MAX_STEPS: usize = 100;
-    let median = quantile(pairs, 0.5);
-    let (mut low, mut offset, mut high) = (-delta, 0.0, delta);
-    for _ in 0..MAX_STEPS {
-        let (mut pull, mut size, mut inside) = (0.0, 0.0, 0.0);
-        for &(value, weight) in pairs.iter() {
-            let residual = (value - median) - offset;
-            let term = weight * residual.max(-delta).min(delta);
-            pull += term;
-            size += term.abs();
-            inside += if residual.abs() <= delta { weight } else { 0.0 };
+/// The least key that has the `wanted` weight at or below it.
+fn select(mut pairs: &mut [Pair], mut wanted: i64) -> u64 {
+    let (mut weight, mut interpolates) = (weight_of(pairs), true);
+    loop {
+        // Interpolation is right first time for equal weights, and halving bounds the work.
+        let position = if interpolates { wanted as f64 / weight as f64 } else { 0.5 };
+        let guess = ((position * pairs.len() as f64) as usize).min(pairs.len() - 1);
+        interpolates = !interpolates;
+        let (below, pivot, above) = pairs.select_nth_unstable_by_key(guess, |pair| pair.0);
+        let before = weight_of(below);
+        let through = before + pivot.1;
+        if before >= wanted {
+            (pairs, weight) = (below, before);
+        } else if through < wanted {
+            (pairs, weight, wanted) = (above, weight - through, wanted - through);
+        } else {
+            return pivot.0;
         }
-        if pull.abs() <= BALANCED * size {
+    }
+}
+
+/// [`select`] for values that stay on their workers: a histogram settles each byte of the keys.
+fn select_by_digits(
+    groups: &[Values],
+    mut wanted: Vec<i64>,
+    team: &Team,
+    threads: &Threads,
+) -> Result<Vec<u64>> {
+    let mut keys = vec![0; groups.len()];
+    let mut candidates: Vec<Vec<Pair>> = groups.iter().map(|group| group.0.clone()).collect();
+    for shift in (0..u64::BITS).step_by(8).rev() {
+        let mut histograms = threads.map(candidates.iter_mut().zip(&keys), |(pairs, key)| {
+            pairs.retain(|pair| (pair.0 ^ key) >> shift < 256);
+            let mut weights = [0; 256];
+            pairs.iter().for_each(|pair| weights[usize::from((pair.0 >> shift) as u8)] += pair.1);
+            weights
+        })?;
+        team.sum(histograms.as_flattened_mut())?;
+        for ((key, wanted), weights) in keys.iter_mut().zip(&mut wanted).zip(histograms) {
+            for weight in weights {
+                if weight >= *wanted {
+                    break;
+                }
+                (*key, *wanted) = (*key + (1 << shift), *wanted - weight);
+            }
+        }
+    }
+    Ok(keys)
+}
+
+/// A root is within `delta` of the median. The sum is linear between kinks, so Newton's method
+/// ends once a step crosses none.
+fn huber(
+    groups: &[Values],
+    medians: Vec<f64>,
+    delta: f64,
+    targets: &Targets,
+    threads: &Threads,
+) -> Result<Vec<f64>> {
+    const WEIGHT_UNIT: f64 = 1.0 / (1u64 << 61) as f64;
+    let mut brackets = vec![[-delta, 0.0, delta]; groups.len()];
+    let mut open: Vec<usize> = (0..groups.len()).collect();
+    for _ in 0..MAX_HUBER_STEPS {
+        let sums = threads.map(&open, |&at| {
+            ExactSum::over(&groups[at].0, |&(key, weight)| {
+                let residual = (from_sort_key(key) - medians[at]) - brackets[at][1];
+                let weight = weight as f64 * WEIGHT_UNIT;
+                let pull = weight * residual.max(-delta).min(delta);
+                [pull, pull.abs(), f64::from(residual.abs() <= delta) * weight]
+            })
+        })?;
+        let totals = targets.totals_of(sums.into_flattened())?;
+        let mut totals = totals.as_chunks().0.iter();
+        open.retain(|&at| {
+            let &[pull, size, inside] = totals.next().expect("each open group has its sums");
+            let [low, offset, high] = &mut brackets[at];
+            let is_open = pull.abs() > BALANCED * size;
+            if is_open {
+                *(if pull > 0.0 { &mut *low } else { &mut *high }) = *offset;
+                let newton = *offset + pull / inside;
+                *offset =
+                    if *low < newton && newton < *high { newton } else { low.midpoint(*high) };
+            }
+            is_open
+        });
+        if open.is_empty() {
             break;
         }
-        *(if pull > 0.0 { &mut low } else { &mut high }) = offset;
-        let newton = offset + pull / inside;
-        offset = if low < newton && newton < high { newton } else { low.midpoint(high) };
     }
-    median + offset
+    Ok(medians.into_iter().zip(brackets).map(|(median, [_, offset, _])| median + offset).collect())
 }

@@ -3,6 +3,7 @@
 use super::pointwise::{Pointwise, margin_of};
 use super::{Derivatives, Domain, LEAST_CURVATURE, Stepping};
 use crate::data::Targets;
+use crate::error::Result;
 use crate::kernels::math::{exp, ln, ln_1p, sigmoid_pair, softplus};
 use crate::model::Link;
 
@@ -14,15 +15,20 @@ fn score_of_mean(mean: f64) -> f64 {
 }
 
 /// ln(Σ w y e^((1 − p) m) / Σ w e^((2 − p) m)), the best constant for the power p and margins m.
-fn tweedie_start(power: f64, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> f64 {
+fn tweedie_start(
+    power: f64,
+    targets: &Targets,
+    labels: &[f64],
+    margin: Option<&[f64]>,
+) -> Result<f64> {
     if margin.is_none() {
-        return score_of_mean(targets.mean(|row| labels[row]));
+        return targets.mean(|row| labels[row]).map(score_of_mean);
     }
     // Centred margins keep the powers in range.
-    let centre = targets.mean(|row| margin_of(margin, row));
+    let centre = targets.mean(|row| margin_of(margin, row))?;
     let raised = |row: usize, power: f64| exp(power * (margin_of(margin, row) - centre));
-    let observed = targets.mean(|row| labels[row] * raised(row, 1.0 - power));
-    score_of_mean(observed / targets.mean(|row| raised(row, 2.0 - power))) - centre
+    let observed = targets.mean(|row| labels[row] * raised(row, 1.0 - power))?;
+    Ok(score_of_mean(observed / targets.mean(|row| raised(row, 2.0 - power))?) - centre)
 }
 
 /// μ − y ln μ
@@ -54,8 +60,13 @@ impl Pointwise for Poisson {
         Derivatives { g: mean - label, h: (self.of_mean * mean).max(self.of_label * label) }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        Some(tweedie_start(1.0, targets, labels, margin))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        tweedie_start(1.0, targets, labels, margin).map(Some)
     }
 }
 
@@ -75,8 +86,13 @@ impl Pointwise for Gamma {
         Derivatives { g: 1.0 - ratio, h: ratio.max(LEAST_CURVATURE) }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        Some(tweedie_start(2.0, targets, labels, margin))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        tweedie_start(2.0, targets, labels, margin).map(Some)
     }
 }
 
@@ -99,8 +115,13 @@ impl Pointwise for Tweedie {
         Derivatives { g: expected - observed, h: rising * expected + falling * observed }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        Some(tweedie_start(self.power, targets, labels, margin))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        tweedie_start(self.power, targets, labels, margin).map(Some)
     }
 
     /// A leaf of zeros steps down by 1 / (2 − p) however low it already is, and a later amount
@@ -126,9 +147,14 @@ impl Pointwise for SquaredLogError {
         Derivatives { g: (softplus(score) - ln_1p(label)) * slope, h: slope * slope }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        let mean = || libm::expm1(targets.mean(|row| ln_1p(labels[row])));
-        margin.is_none().then(mean).map(score_of_mean)
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        let mean = margin.is_none().then(|| targets.mean(|row| ln_1p(labels[row]))).transpose()?;
+        Ok(mean.map(libm::expm1).map(score_of_mean))
     }
 
     /// For labels far below 1 the hessian is μ², which `min_child_weight` would dwarf.

@@ -24,6 +24,7 @@ use crate::threads::Threads;
 pub use builtin::Builtin;
 pub use distribution::Distribution;
 pub(crate) use domain::Domain;
+pub use location::{Centre, Values};
 pub use query::{Gain, RankMetric};
 
 /// The longest step under a log link, where Newton's step grows as e^distance. A hundred rounds
@@ -70,7 +71,7 @@ pub trait Objective: Send + Sync {
     }
 
     /// The constant scores that, added to `margin`, have the least loss.
-    fn start(&self, _targets: &Targets, _margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, _: &Targets, _margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
         Ok(Start::SearchFrom(vec![0.0; self.n_outputs()]))
     }
 
@@ -105,9 +106,8 @@ pub enum Stepping<'a> {
 
 /// A loss that depends only on label − score.
 pub trait Location: Sync {
-    /// The constant with the least loss for these (residual, positive weight) pairs, which may be
-    /// reordered. There is at least one.
-    fn locate(&self, output: usize, residuals: &mut [(f64, f64)]) -> f64;
+    /// The constant with the least loss for some residuals.
+    fn centre(&self, output: usize) -> Centre;
 
     /// The label column that an output predicts.
     fn column(&self, output: usize) -> usize;

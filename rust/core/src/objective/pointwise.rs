@@ -24,8 +24,13 @@ pub trait Pointwise: Send + Sync {
     fn derivatives(&self, label: f64, score: f64) -> Derivatives;
 
     /// The best constant for one column, if it has a closed form.
-    fn start(&self, _targets: &Targets, _labels: &[f64], _margin: Option<&[f64]>) -> Option<f64> {
-        None
+    fn start(
+        &self,
+        _targets: &Targets,
+        _labels: &[f64],
+        _margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        Ok(None)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -100,10 +105,10 @@ impl<L: Pointwise> Objective for PerLabel<L> {
         self.loss.fill(targets.labels(), scores, out, threads)
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
         let start = |(output, margin)| self.loss.start(targets, targets.column(output), margin);
         let outputs = (0..self.n_outputs).zip(margins_of(targets, margin));
-        let known: Option<Vec<f64>> = outputs.map(start).collect();
+        let known: Option<Vec<f64>> = outputs.map(start).collect::<Result<_>>()?;
         Ok(known.map_or(Start::SearchFrom(vec![0.0; self.n_outputs]), Start::Known))
     }
 

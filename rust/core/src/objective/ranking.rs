@@ -170,7 +170,7 @@ impl Objective for Ranker {
         Ok(())
     }
 
-    fn start(&self, _targets: &Targets, _margin: Option<&[f64]>) -> Result<Start> {
+    fn start(&self, _targets: &Targets, _margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
         Ok(Start::Known(vec![0.0]))
     }
 }

@@ -1,8 +1,7 @@
 //! Losses for real-valued labels, with no link.
 
-use super::location::{huber, quantile, residuals};
 use super::pointwise::{Pointwise, margin_of, margins_of, per_label};
-use super::{Derivatives, Domain, Location, Objective, Start, Stepping};
+use super::{Centre, Derivatives, Domain, Location, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::{Result, ensure};
 use crate::kernels::math::ln_1p;
@@ -24,8 +23,13 @@ impl Pointwise for SquaredError {
         Derivatives { g: score - label, h: 1.0 }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        Some(targets.mean(|row| labels[row] - margin_of(margin, row)))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        targets.mean(|row| labels[row] - margin_of(margin, row)).map(Some)
     }
 }
 
@@ -36,7 +40,7 @@ pub trait Robust: Send + Sync {
 
     fn slope(&self, excess: f64) -> f64;
 
-    fn best_constant(&self, residuals: &mut [(f64, f64)]) -> f64;
+    fn best_constant(&self) -> Centre;
 }
 
 impl<L: Robust> Pointwise for L {
@@ -51,8 +55,13 @@ impl<L: Robust> Pointwise for L {
         Derivatives { g: self.slope(score - label), h: 1.0 }
     }
 
-    fn start(&self, targets: &Targets, labels: &[f64], margin: Option<&[f64]>) -> Option<f64> {
-        Some(self.best_constant(&mut residuals(targets, |row| labels[row], margin)))
+    fn start(
+        &self,
+        targets: &Targets,
+        labels: &[f64],
+        margin: Option<&[f64]>,
+    ) -> Result<Option<f64>> {
+        self.best_constant().of_labels(targets, |row| labels[row], margin).map(Some)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -61,8 +70,8 @@ impl<L: Robust> Pointwise for L {
 }
 
 impl<L: Robust> Location for L {
-    fn locate(&self, _output: usize, residuals: &mut [(f64, f64)]) -> f64 {
-        self.best_constant(residuals)
+    fn centre(&self, _output: usize) -> Centre {
+        self.best_constant()
     }
 
     fn column(&self, output: usize) -> usize {
@@ -83,8 +92,8 @@ impl Robust for Huber {
         excess.max(-self.delta).min(self.delta)
     }
 
-    fn best_constant(&self, residuals: &mut [(f64, f64)]) -> f64 {
-        huber(residuals, self.delta)
+    fn best_constant(&self) -> Centre {
+        Centre::Huber { delta: self.delta }
     }
 }
 
@@ -99,8 +108,8 @@ impl Robust for Pinball {
         f64::from(excess > 0.0) * (1.0 - self.0) - f64::from(excess < 0.0) * self.0
     }
 
-    fn best_constant(&self, residuals: &mut [(f64, f64)]) -> f64 {
-        quantile(residuals, self.0)
+    fn best_constant(&self) -> Centre {
+        Centre::Quantile(self.0)
     }
 }
 
@@ -140,9 +149,16 @@ impl Objective for Quantiles {
             .try_for_each(|(loss, (scores, out))| loss.fill(targets.labels(), scores, out, threads))
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>) -> Result<Start> {
-        let start = |(loss, margin): (&Pinball, _)| loss.start(targets, targets.labels(), margin);
-        Ok(Start::Known(self.0.iter().zip(margins_of(targets, margin)).filter_map(start).collect()))
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
+        let label = |row: usize| targets.labels()[row];
+        let start =
+            |(loss, margin): (&Pinball, _)| loss.best_constant().of_labels(targets, label, margin);
+        self.0
+            .iter()
+            .zip(margins_of(targets, margin))
+            .map(start)
+            .collect::<Result<_>>()
+            .map(Start::Known)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -151,8 +167,8 @@ impl Objective for Quantiles {
 }
 
 impl Location for Quantiles {
-    fn locate(&self, output: usize, residuals: &mut [(f64, f64)]) -> f64 {
-        self.0[output].best_constant(residuals)
+    fn centre(&self, output: usize) -> Centre {
+        self.0[output].best_constant()
     }
 
     fn column(&self, _output: usize) -> usize {

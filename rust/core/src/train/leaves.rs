@@ -4,8 +4,9 @@ use super::root::{RootSearch, Tolerance};
 use crate::data::Targets;
 use crate::error::Result;
 use crate::grow::{Bounds, Grown};
+use crate::kernels::ExactSum;
 use crate::model::{Condition, Node};
-use crate::objective::{Derivatives, Location, Objective};
+use crate::objective::{Derivatives, Location, Objective, Values};
 use crate::params::Params;
 use crate::threads::Threads;
 
@@ -60,13 +61,14 @@ impl LeafFitter<'_> {
     pub fn refit(&self, tree: &mut Grown, output: usize, loss: &dyn Location) -> Result<()> {
         let (labels, scores) =
             (self.targets.column(loss.column(output)), self.of_output(self.scores, output));
-        let residual = |&row: &u32| {
-            (labels[row as usize] - scores[row as usize], self.targets.weight(row as usize))
-        };
-        let occupied = tree.sampled.iter().filter(|(_, rows)| !rows.is_empty());
-        let steps = self.threads.map(occupied, |(node, rows)| {
-            (node, loss.locate(output, &mut rows.iter().map(residual).collect::<Vec<_>>()))
+        // Only a tree whose sample is empty has a leaf without rows.
+        let leaves = || tree.sampled.iter().filter(|&(node, _)| tree.nodes[node].cover > 0.0);
+        let residuals = self.threads.map(leaves(), |(_, rows)| {
+            let rows = rows.iter().map(|&row| row as usize);
+            Values::new(self.targets, rows, |row| labels[row] - scores[row])
         })?;
+        let steps = loss.centre(output).of_each(residuals, self.targets, self.threads)?;
+        let steps = leaves().map(|(node, _)| node).zip(steps).collect();
         self.set_steps(&mut tree.nodes, steps);
         Ok(())
     }
@@ -77,14 +79,17 @@ impl LeafFitter<'_> {
         leaves: &[(usize, &[u32])],
         derivatives: &[Derivatives],
     ) -> Result<Vec<(f64, f64)>> {
-        self.threads.map(leaves, |(_, rows)| {
-            let slopes = rows
-                .iter()
-                .map(|&row| self.targets.weight(row as usize) * derivatives[row as usize].g);
-            let (total, size) = slopes
-                .fold((0.0f64, 0.0), |(total, size), slope| (total + slope, size + slope.abs()));
+        let sums = self.threads.map(leaves, |(_, rows)| {
+            ExactSum::over(rows, |&row| {
+                let slope = self.targets.weight(row as usize) * derivatives[row as usize].g;
+                [slope, slope.abs()]
+            })
+        })?;
+        let totals = self.targets.totals_of(sums.into_flattened())?;
+        let settle = |&[total, size]: &[f64; 2]| {
             (if total.abs() < BALANCED * size { 0.0 } else { total }, size)
-        })
+        };
+        Ok(totals.as_chunks().0.iter().map(settle).collect())
     }
 
     /// The leaves whose steps went too far, given the derivatives after the steps.

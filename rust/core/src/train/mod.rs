@@ -12,7 +12,7 @@ use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, grow};
 use crate::kernels::allocator::Release;
 use crate::model::{Model, Tree, check_margin, check_outputs};
 use crate::objective::{Derivatives, Objective, Stepping};
-use crate::params::{Conventions, Params};
+use crate::params::{Conventions, Params, TreeMethod};
 use crate::random::Key;
 use crate::threads::Threads;
 use leaves::{Guard, LeafFitter};
@@ -53,6 +53,9 @@ impl Problem {
             n_rows * n_outputs <= MAX_SCORES,
             "{n_rows} rows times {n_outputs} outputs or classes is past the limit of {MAX_SCORES}"
         );
+        if self.params.tree_method == TreeMethod::Exact {
+            self.targets.require_whole("tree_method 'exact' sorts whole columns")?;
+        }
         self.params.check(self.data.n_features)
     }
 
@@ -207,7 +210,7 @@ impl Trainer {
         let key = Key::new(params.random_state).with(round);
         let stepping = objective.stepping();
         let preparation = Preparation {
-            weights: targets.weights(),
+            targets,
             flat_share: self.problem.guard().map_or(f64::INFINITY, |guard| guard.flat_share),
             rescale: objective.rescales(),
             subsample: params.subsample,
@@ -215,8 +218,15 @@ impl Trainer {
         };
         let grow_one = |(output, derivatives)| {
             let gradients = &Gradients::new(derivatives, &preparation, round, threads)?;
-            let propose =
-                || self.proposer.propose(&data.fine, gradients.rows, params.max_bin, threads);
+            let propose = || {
+                self.proposer.propose(
+                    &data.fine,
+                    gradients.rows,
+                    params.max_bin,
+                    targets.team(),
+                    threads,
+                )
+            };
             let proposal = (!data.fine.is_empty()).then(propose).transpose()?;
             let groups: Vec<_> = data
                 .groups
@@ -228,13 +238,12 @@ impl Trainer {
                 .problem
                 .cap()
                 .filter(|_| !gradients.is_flat && !matches!(stepping, Stepping::Refit(_)));
-            let (n_features, weights, key) =
-                (data.n_features, targets.weights(), key.with(1).with(output));
+            let (n_features, key) = (data.n_features, key.with(1).with(output));
             let mut tree = grow(&Soil {
                 groups: &groups,
                 n_features,
                 gradients,
-                weights,
+                targets,
                 params,
                 cap,
                 key,
@@ -247,7 +256,7 @@ impl Trainer {
         };
         let outputs = self.derivatives.chunks_mut(data.n_rows).enumerate();
         threads.run(|| match data.n_rows <= SIDE_BY_SIDE_ROWS * threads.count() {
-            true => threads.try_map(outputs, grow_one),
+            true => targets.team().ordered(threads).try_map(outputs, grow_one),
             false => outputs.map(grow_one).collect(),
         })
     }
@@ -259,7 +268,7 @@ impl Trainer {
         let before = self.scores.clone();
         let fitter = problem.fitter(&before);
         for (output, tree) in trees.iter_mut().enumerate().filter(|&(output, _)| flat[output]) {
-            fitter.search_all(tree, output, self.typical_step(output), &mut self.derivatives)?;
+            fitter.search_all(tree, output, self.typical_step(output)?, &mut self.derivatives)?;
         }
         problem.add_steps(&trees, &mut self.scores)?;
         let Some(guard) = problem.guard().filter(|_| flat.contains(&false)) else {
@@ -296,7 +305,7 @@ impl Trainer {
     }
 
     /// A first guess at a leaf's step: the median of the output's last tree, or else the mean residual.
-    fn typical_step(&self, output: usize) -> f64 {
+    fn typical_step(&self, output: usize) -> Result<f64> {
         let Problem { targets, params, .. } = &self.problem;
         let Some(last) = self.model.trees().iter().rev().find(|tree| tree.output == output) else {
             let (labels, scores) = (targets.column(0), &self.scores[output * targets.n_rows()..]);
@@ -305,6 +314,6 @@ impl Trainer {
         let leaves = last.nodes.iter().filter(|node| node.branch.is_none());
         let mut steps: Vec<f64> = leaves.map(|node| node.value.abs()).collect();
         steps.sort_unstable_by(f64::total_cmp);
-        steps[steps.len() / 2] / params.learning_rate
+        Ok(steps[steps.len() / 2] / params.learning_rate)
     }
 }

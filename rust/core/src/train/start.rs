@@ -21,7 +21,7 @@ pub fn solve(
     margin: Option<&[f64]>,
     threads: &Threads,
 ) -> Result<Vec<f64>> {
-    let start = match objective.start(targets, margin)? {
+    let start = match objective.start(targets, margin, threads)? {
         Start::Known(start) => return Ok(start),
         Start::SearchFrom(start) => start,
     };
@@ -78,7 +78,7 @@ impl Solver<'_> {
         }
     }
 
-    fn mean(&self, output: usize, term: impl Fn(Derivatives) -> f64) -> f64 {
+    fn mean(&self, output: usize, term: impl Fn(Derivatives) -> f64 + Sync) -> Result<f64> {
         let rows = &self.derivatives[output * self.targets.n_rows()..];
         self.targets.mean(|row| term(rows[row]))
     }
@@ -91,7 +91,7 @@ impl Solver<'_> {
             &mut self.derivatives,
             self.threads,
         )?;
-        let curvature = self.mean(output, |row| row.h.abs());
+        let curvature = self.mean(output, |row| row.h.abs())?;
         if curvature == 0.0 {
             self.objective.slopes(
                 self.targets,
@@ -101,7 +101,8 @@ impl Solver<'_> {
                 self.threads,
             )?;
         }
-        let (slope, size) = (self.mean(output, |row| row.g), self.mean(output, |row| row.g.abs()));
+        let (slope, size) =
+            (self.mean(output, |row| row.g)?, self.mean(output, |row| row.g.abs())?);
         let balanced = if self.start.len() == 1 { BALANCED } else { BALANCED_TOGETHER };
         // The first round reports gradients that are not finite.
         if slope.is_nan() || slope.abs() <= balanced * size {
@@ -131,7 +132,7 @@ impl Solver<'_> {
                 &mut self.derivatives,
                 self.threads,
             )?;
-            search.report(direction * self.mean(output, |row| row.g), tolerance);
+            search.report(direction * self.mean(output, |row| row.g)?, tolerance);
             if search.is_done() {
                 break;
             }

@@ -134,6 +134,14 @@ def test_progress(monkeypatch, verbose, is_terminal, is_long, is_shown):
     assert (f"rmse={rmse:.5g}, gain={gain:.3g}" in stream.getvalue()) == is_shown
 
 
+def test_the_bar_ends_full_unless_the_fit_fails(capsys):
+    Booster(verbose=True).fit(*TRAIN, callbacks=[lambda state: state.n_rounds == 3])
+    assert " 3/3 " in capsys.readouterr().err.split("\r")[-1]
+    with pytest.raises(ZeroDivisionError):
+        Booster(verbose=True).fit(*TRAIN, callbacks=[lambda state: 1 / (3 - state.n_rounds)])
+    assert " 3/100 " in capsys.readouterr().err.split("\r")[-1]
+
+
 def test_extras_load_late_and_name_their_install_command():
     script = """
 import sys, rboost

@@ -18,6 +18,7 @@ class Progress:
 
     def __init__(self, state: "State", verbose: bool | None) -> None:
         self._state = state
+        self._first_round = state.n_rounds
         self._bar: Any = None
         self._due = float("inf")
         if verbose:
@@ -33,13 +34,15 @@ class Progress:
     def close(self) -> None:
         """Leave the bar at the last round."""
         if self._bar is not None:
+            if sys.exception() is None:  # A notebook paints an unfilled bar red, as a failure.
+                self._bar.reset(total=self._state.n_rounds)
             self._draw()
             self._bar.close()
 
     def _draw(self) -> None:
         state = self._state
         if self._bar is None:
-            self._bar = _new_bar(state.n_rounds, state.n_estimators)
+            self._bar = _new_bar(self._first_round, state.n_estimators)
         facts = [
             f"{name} {metric}={value:.5g}"
             for name, metrics in state.metrics.items()
@@ -48,16 +51,17 @@ class Progress:
         if state.n_rounds:
             facts.append(f"gain={state.best_gain:.3g}")
         self._bar.n = state.n_rounds
+        self._bar.start_t = time.time() - state.elapsed  # The fit may be older than its bar.
         self._bar.set_postfix_str(", ".join(facts))
         self._due = time.perf_counter() + _REDRAW_SECONDS
 
 
-def _new_bar(n_rounds: int, total: int) -> Any:
+def _new_bar(first_round: int, total: int) -> Any:
     with warnings.catch_warnings():
         # In a notebook without ipywidgets, tqdm warns and then draws a text bar, which is fine.
         warnings.filterwarnings("ignore", "IProgress not found")
         from tqdm.auto import tqdm
-    return tqdm(initial=n_rounds, total=total, unit="round", dynamic_ncols=True)
+    return tqdm(initial=first_round, total=total, unit="round", dynamic_ncols=True)
 
 
 def _is_watched() -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rboost import _core, _inspection, _model_file
-from rboost._arrays import Floats, Table, as_outputs, as_rows
+from rboost._arrays import Floats, as_outputs, as_rows
 from rboost._dataset import Dataset, as_dataset
 from rboost._evaluation import named_sets
 from rboost._features import Features
@@ -20,6 +21,7 @@ from rboost._loop import Loop
 from rboost._params import NAMES, Parameters, checked, thread_count
 from rboost._scalars import whole
 from rboost._schema import Schema
+from rboost._tables import Tables
 from rboost._training import Run
 from rboost._tree import Tree, Trees
 
@@ -118,10 +120,10 @@ class Booster(Parameters):
             row = fitted.model.predict_row(X, bool(raw))
             if row is not None:
                 return row
-        table, margin = _inputs(fitted, X, base_margin)
+        tables, margin = _inputs(fitted, X, base_margin)
         n_rounds = fitted.model.n_rounds if n_rounds is None else whole("n_rounds", n_rounds)
         return as_rows(
-            fitted.model.predict(table, n_rounds, margin, bool(raw), thread_count(self.n_jobs))
+            tables.predict(fitted.model, n_rounds, margin, bool(raw), thread_count(self.n_jobs))
         )
 
     def staged_predict(
@@ -129,12 +131,12 @@ class Booster(Parameters):
     ) -> Iterator[Floats]:
         """Iterate over the predictions after each round. The arguments are those of `predict`."""
         fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
-        model, (table, margin) = fitted.model, _inputs(fitted, X, base_margin)
-        scores = model.predict(table, 0, margin, True, n_jobs)
+        model, (tables, margin) = fitted.model, _inputs(fitted, X, base_margin)
+        scores = tables.predict(model, 0, margin, True, n_jobs)
 
         def stages() -> Iterator[Floats]:
             for round_ in range(model.n_rounds):
-                model.add_round(round_, table, scores, n_jobs)
+                tables.add_round(model, round_, scores, n_jobs)
                 yield as_rows(scores.copy() if raw else model.apply_link(scores, n_jobs))
 
         return stages()
@@ -147,8 +149,8 @@ class Booster(Parameters):
         ndarray of shape (n, trees)
             Node numbers, which index the arrays of `trees_`.
         """
-        fitted = self._require_fit()
-        return fitted.model.leaves(_inputs(fitted, X)[0], thread_count(self.n_jobs))
+        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
+        return _inputs(fitted, X)[0].collect(lambda table, _: fitted.model.leaves(table, n_jobs))
 
     def shap_values(self, X: Any) -> Floats:
         """Share each row's raw score among its features, by exact path-dependent SHAP.
@@ -158,8 +160,9 @@ class Booster(Parameters):
         ndarray of shape (n, d + 1), or (n, k, d + 1) for k outputs
             The last column is the expected value, so each row sums to the raw score.
         """
-        fitted = self._require_fit()
-        return fitted.model.shap_values(*_inputs(fitted, X), thread_count(self.n_jobs))
+        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
+        tables, margin = _inputs(fitted, X)
+        return tables.collect(partial(fitted.model.shap_values, n_jobs=n_jobs), margin)
 
     def shap_interactions(self, X: Any) -> Floats:
         """Share each row's raw score among pairs of features, with main effects on the diagonal.
@@ -169,8 +172,9 @@ class Booster(Parameters):
         ndarray of shape (n, d + 1, d + 1), or (n, k, d + 1, d + 1) for k outputs
             Symmetric matrices, whose rows sum to `shap_values`.
         """
-        fitted = self._require_fit()
-        return fitted.model.shap_interactions(*_inputs(fitted, X), thread_count(self.n_jobs))
+        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
+        tables, margin = _inputs(fitted, X)
+        return tables.collect(partial(fitted.model.shap_interactions, n_jobs=n_jobs), margin)
 
     def feature_importances(
         self, kind: _inspection.Importance = "gain", *, normalize: bool = False
@@ -328,11 +332,12 @@ class Booster(Parameters):
         return self._fitted
 
 
-def _inputs(fitted: Fitted, X: Any, base_margin: Any = None) -> tuple[Table, Floats | None]:
+def _inputs(fitted: Fitted, X: Any, base_margin: Any = None) -> tuple[Tables, Floats | None]:
     if isinstance(X, Dataset):
-        features, margin = X._features, X._margin
+        tables, margin = X._tables(fitted.schema), X._margin
     else:
-        features, margin = X if isinstance(X, Features) else Features(X), None
+        features = X if isinstance(X, Features) else Features(X)
+        tables, margin = Tables.of(fitted.schema.encode(features)), None
     if base_margin is not None:
-        margin = as_outputs(base_margin, "base_margin", features.n_rows)
-    return fitted.schema.encode(features), margin
+        margin = as_outputs(base_margin, "base_margin", tables.n_rows)
+    return tables, margin

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rboost._arrays import Floats, Table
+from rboost._tables import Tables
 
 __all__ = [
     "MAX_FEATURES",
@@ -66,6 +67,15 @@ class Bins:
         params: str,
         n_jobs: int | None,
     ) -> Self: ...
+    @staticmethod
+    def from_batches(
+        tables: Tables,
+        n_levels: Sequence[int | None],
+        targets: Targets,
+        params: str,
+        n_jobs: int | None,
+        cache_dir: str | None,
+    ) -> Bins: ...
 
 @final
 class Callback:

@@ -1,18 +1,18 @@
 """Features with their labels, checked once."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from rboost import _core
-from rboost._arrays import Array, Floats, as_array, as_outputs, as_rows, read_only
-from rboost._columns import from_numpy
+from rboost._arrays import Array, Floats, as_rows, read_only
 from rboost._features import Features
+from rboost._rows import RowValues
 from rboost._schema import Schema
-
-_RESERVED = ("qid", "sample_weight")
+from rboost._tables import Tables
 
 
 class Dataset:
@@ -53,27 +53,73 @@ class Dataset:
         n_rows = self._features.n_rows
         if n_rows == 0:
             raise ValueError("X has 0 rows, but at least 1 is required")
-        if y is None:
-            raise ValueError("rboost requires y to be passed, but the target y is None")
         self._given = (X, y)
-        self._weights = None if sample_weight is None else _weights(sample_weight, n_rows)
-        self._margin = (
-            None if base_margin is None else as_outputs(base_margin, "base_margin", n_rows).copy()
-        )
-        self._qid = None if qid is None else _per_row(qid, "qid", n_rows)
-        self._extra = _extra_columns({} if extra is None else extra, n_rows)
-        query_ids = None if self._qid is None else group_numbers(self._qid, "qid", n_rows)
-        self._targets = _core.Targets(as_outputs(y, "y", n_rows), self._weights, query_ids)
-        self._binned: tuple[object, Schema, _core.Bins] | None = None
+        values = RowValues.read(n_rows, y, sample_weight, base_margin, qid, extra)
+        self._hold(values, self._features.n_columns)
+
+    @staticmethod
+    def from_batches(
+        make_batches: Callable[[], Iterable[Any]], cache_dir: str | os.PathLike[str] | None = None
+    ) -> "Dataset":
+        """Make a `Dataset` of more rows than fit in memory. It gives the model that they would.
+
+        This reads the batches once, and a fit reads them twice more. Only one is held at a time.
+
+        Parameters
+        ----------
+        make_batches : callable
+            Returns a new iterator over the same batches each time it is called. A batch is
+            ``(X, y)``, ``(X, y, sample_weight)`` or a `Dataset`.
+        cache_dir : path, optional
+            A directory in which to keep the bins, instead of in memory. Nothing is left there.
+
+        Returns
+        -------
+        Dataset
+        """
+        from rboost._batches import BatchDataset, Batches  # It builds on this class.
+
+        directory = None if cache_dir is None else os.path.abspath(cache_dir)
+        if directory is not None and not os.path.isdir(directory):
+            raise NotADirectoryError(f"cache_dir must be a directory that exists: {directory!r}")
+        batches = Batches(make_batches)
+        if (values := batches.first_pass()) is None:
+            raise ValueError("the batches have 0 rows, but at least 1 is required")
+        return BatchDataset(batches, values, cache_dir=directory)
 
     def __len__(self) -> int:
-        return self._features.n_rows
+        return self._shape[0]
 
     def __repr__(self) -> str:
-        return f"<rboost.Dataset of {len(self)} rows and {self._features.n_columns} columns>"
+        return f"<rboost.Dataset of {len(self)} rows and {self._shape[1]} columns>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Dataset, **self._columns()), (self._given[0], self._labels, self._weights)
+
+    def _hold(
+        self, values: RowValues, n_columns: int, targets: _core.Targets | None = None
+    ) -> None:
+        self._shape: tuple[int, int] = (values.labels.shape[1], n_columns)
+        self._weights, self._margin = values.weights, values.margin
+        self._qid, self._extra = values.qid, values.extra
+        self._targets = values.targets() if targets is None else targets
+        self._binned: tuple[object, Schema, _core.Bins] | None = None
+
+    def _learn(self, categorical: Iterable[str | int]) -> tuple[Schema, Tables]:
+        """Describe the features, and encode them for `_bin`."""
+        schema, table = Schema.learn(self._features, categorical)
+        return schema, Tables.of(table)
+
+    def _tables(self, schema: Schema, *, training: bool = False) -> Tables:
+        """Encode the features for a model: for `_bin` if `training`, and else to predict."""
+        return Tables.of(schema.encode(self._features, training=training))
+
+    def _bin(self, tables: Tables, schema: Schema, settings: str, n_jobs: int | None) -> _core.Bins:
+        (table,) = tables
+        return _core.Bins(table, schema.n_levels(), self._targets, settings, n_jobs)
+
+    def _is_made_of(self, X: Any, y: Any) -> bool:
+        return X is self._given[0] and y is self._given[1]
 
     @cached_property
     def _labels(self) -> Floats:
@@ -92,10 +138,7 @@ class Dataset:
 
     def _mean(self, per_row: Floats) -> float:
         """Average over the rows by weight. Rows of weight 0 do not count, whatever they hold."""
-        if self._weights is None:
-            return float(per_row.mean())
-        counted = self._weights > 0
-        return float(np.average(per_row[counted], weights=self._weights[counted]))
+        return self._targets.mean(np.ascontiguousarray(per_row, dtype=np.float64))
 
 
 def as_dataset(X: Any, y: Any, sample_weight: Any, **columns: Any) -> Dataset:
@@ -107,43 +150,3 @@ def as_dataset(X: Any, y: Any, sample_weight: Any, **columns: Any) -> Dataset:
             "X is a Dataset: give y, sample_weight, base_margin, qid and extra to it, not beside it"
         )
     return X
-
-
-def _weights(sample_weight: Any, n_rows: int) -> Floats:
-    weights = as_outputs(sample_weight, "sample_weight", n_rows)
-    if len(weights) != 1:
-        raise ValueError(f"sample_weight must have one value for each row, got {len(weights)}")
-    return read_only(weights[0].copy())
-
-
-def _per_row(values: Any, name: str, n_rows: int) -> Array:
-    array = as_array(values, name)
-    if array.shape[:1] != (n_rows,):
-        raise ValueError(f"X has {n_rows} rows but {name} has the shape {array.shape}")
-    return read_only((array[:, 0] if array.shape[1:] == (1,) else array).copy())
-
-
-def _extra_columns(extra: Any, n_rows: int) -> dict[str, Array]:
-    if hasattr(type(extra), "columns"):
-        names = getattr(extra, "column_names", extra.columns)  # pyarrow's columns are arrays.
-        extra = {name: extra[name] for name in names}
-    if not isinstance(extra, Mapping):
-        raise TypeError(f"extra must map names to columns, got {type(extra).__name__}")
-    for name in extra:
-        if not isinstance(name, str) or name in _RESERVED:
-            raise ValueError(f"extra's names must be text other than {_RESERVED}, got {name!r}")
-    return {name: _per_row(values, f"extra[{name!r}]", n_rows) for name, values in extra.items()}
-
-
-def group_numbers(groups: Any, name: str, n_rows: int) -> Array:
-    """Turn each row's query or group, a number or text, into an integer."""
-    ids = _per_row(groups, name, n_rows)
-    if ids.ndim != 1:
-        raise ValueError(f"{name} must have one value for each row, got the shape {ids.shape}")
-    if ids.dtype.kind in "iu":
-        return ids.astype(np.int64)
-    column = from_numpy(ids, name)
-    missing = np.isnan(column.values) if column.levels is None else column.values < 0
-    if missing.any():
-        raise ValueError(f"{name} is missing in row {missing.argmax()}")
-    return np.unique(ids, return_inverse=True)[1].astype(np.int64)

@@ -42,7 +42,7 @@ def named_sets(eval_set: Any, train: Dataset) -> dict[str, Dataset]:
     for name, entry in named_entries(eval_set).items():
         if not isinstance(entry, Dataset):
             with blaming(name):
-                entry = train if is_same_data(entry, *train._given) else Dataset(*entry)
+                entry = train if train._is_made_of(*entry) else Dataset(*entry)
         if train._margin is not None and entry._margin is None:
             warn(f"the training data has a base_margin, but {name!r} lacks one: use a Dataset")
         sets[name] = entry
@@ -61,14 +61,14 @@ class Evaluation:
 
     def start(self, model: _core.Model, schema: Schema) -> None:
         """Encode the features, which is needless if `advance` will be given every score."""
-        self._table = schema.encode(self.data._features)
-        self._scores = model.predict(self._table, 0, self.data._margin, True, self._n_jobs)
+        self._tables = self.data._tables(schema)
+        self._scores = self._tables.predict(model, 0, self.data._margin, True, self._n_jobs)
 
     def advance(self, model: _core.Model, round_: int, scores: Floats | None = None) -> None:
         """Take in one more round, whose raw `scores` may already be known."""
         if scores is None:
             scores = self._scores
-            model.add_round(round_, self._table, scores, self._n_jobs)
+            self._tables.add_round(model, round_, scores, self._n_jobs)
         predictions = model.apply_link(scores, self._n_jobs)
         for gauge in self.gauges:
             with blaming(self._name) if gauge.is_builtin else nullcontext():
@@ -77,4 +77,5 @@ class Evaluation:
 
     def predict(self, model: _core.Model, n_rounds: int) -> Floats:
         """Predict these rows from the first rounds."""
-        return as_rows(model.predict(self._table, n_rounds, self.data._margin, False, self._n_jobs))
+        margin = self.data._margin
+        return as_rows(self._tables.predict(model, n_rounds, margin, False, self._n_jobs))

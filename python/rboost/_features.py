@@ -1,8 +1,9 @@
 """The one place where a user's `X` enters."""
 
+import copy
 from collections import Counter
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Features:
         self.names: list[str] | None = None
         self.numbers: Any = None
         self.absent = absent
+        self._remembered: dict[int, Column] | None = None
         self.is_sparse = not isinstance(X, np.ndarray) and is_sparse(X)
         if hasattr(type(X), "columns"):
             from rboost._frames import Frame  # narwhals is slow to import.
@@ -55,20 +57,26 @@ class Features:
 
     def column(self, position: int) -> Column:
         """Read one column. That of a sparse matrix comes dense."""
-        if self.names is not None:
-            return self._frame.column(position, self.describe(position))
-        if not self.is_sparse:
-            return from_numpy(self._matrix[:, position], self.describe(position))
-        stored = self._by_column[:, [position]].tocoo()
-        stored.sum_duplicates()
-        values = np.full(self.n_rows, self.absent)
-        values[stored.row] = stored.data
-        return Column("number", values)
+        if self._remembered is None:
+            return self._read(position)
+        if position not in self._remembered:
+            self._remembered[position] = self._read(position)
+        return self._remembered[position]
+
+    def remembering(self) -> Self:
+        """Return a view that reads each column only once, and so holds on to it."""
+        view = copy.copy(self)
+        view._remembered = {}
+        return view
+
+    def select(self, positions: list[int]) -> "Features":
+        """Return some columns of a frame, in a view that remembers them."""
+        return Features(self._frame.select(positions)).remembering()
 
     def category(self, position: int) -> Column:
         """Read one column with numbers as levels. Levels that no row has may be left out."""
         in_frame = self._is_unaltered and self.names is not None
-        if in_frame:
+        if in_frame and position not in (self._remembered or ()):
             column = self._frame.column(position, self.describe(position), every_level=False)
         else:
             column = self.column(position)
@@ -86,6 +94,17 @@ class Features:
         """Return `numbers`, or a frame as one matrix of numbers where that is cheap, or None."""
         is_frame = self._is_unaltered and self.names is not None
         return self._frame.matrix() if is_frame else self.numbers
+
+    def _read(self, position: int) -> Column:
+        if self.names is not None:
+            return self._frame.column(position, self.describe(position))
+        if not self.is_sparse:
+            return from_numpy(self._matrix[:, position], self.describe(position))
+        stored = self._by_column[:, [position]].tocoo()
+        stored.sum_duplicates()
+        values = np.full(self.n_rows, self.absent)
+        values[stored.row] = stored.data
+        return Column("number", values)
 
     @property
     def _is_unaltered(self) -> bool:

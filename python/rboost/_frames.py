@@ -78,6 +78,10 @@ class Frame:
         """Read a column as Python objects."""
         return list(nw.from_native(self._series(position), series_only=True).to_list())
 
+    def select(self, positions: list[int]) -> Any:
+        """Return a frame of the same library with these columns."""
+        return nw.from_native(self._native, eager_only=True)[:, positions].to_native()
+
     def _series(self, position: int) -> Any:
         if self._library.is_polars():
             return self._native.to_series(position)

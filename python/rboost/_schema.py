@@ -36,21 +36,8 @@ class Schema:
     levels: dict[int, list[Level]]
 
     @classmethod
-    def learn(cls, X: Features, categorical: Iterable[str | int]) -> tuple[Self, Table]:
-        """Describe the training data, and encode it for training."""
-        if not 1 <= X.n_columns <= MAX_FEATURES:
-            raise ValueError(
-                f"X has {X.n_columns} feature(s) (shape={(X.n_rows, X.n_columns)}) while a minimum "
-                f"of 1 is required, and at most {MAX_FEATURES} are allowed."
-            )
-        plain = cls(X.n_columns, X.names, {}, {})
-        marked = {plain.position(key, "categorical_features") for key in categorical}
-        matrix = X.matrix()
-        to_read = sorted(marked) if matrix is not None else range(X.n_columns)
-        columns = {at: X.category(at) if at in marked else X.column(at) for at in to_read}
-        for at in marked:
-            if columns[at].kind != "category":
-                raise TypeError(f"{X.describe(at)} is a {columns[at].kind}, not categorical")
+    def describe(cls, n_features: int, names: list[str] | None, columns: dict[int, Column]) -> Self:
+        """Make the schema of features that are numbers, unless `columns` shows otherwise."""
         kinds: dict[int, Kind] = {
             at: column.kind for at, column in columns.items() if column.kind != "number"
         }
@@ -59,7 +46,20 @@ class Schema:
             for at, column in columns.items()
             if column.levels is not None
         }
-        schema = cls(X.n_columns, X.names, kinds, levels)
+        return cls(n_features, names, kinds, levels)
+
+    @classmethod
+    def learn(cls, X: Features, categorical: Iterable[str | int]) -> tuple[Self, Table]:
+        """Describe the training data, and encode it for training."""
+        check_width(X)
+        marked = cls(X.n_columns, X.names, {}, {}).marked(categorical)
+        matrix = X.matrix()
+        to_read = sorted(marked) if matrix is not None else range(X.n_columns)
+        columns = {at: X.category(at) if at in marked else X.column(at) for at in to_read}
+        for at in marked:
+            if columns[at].kind != "category":
+                raise TypeError(f"{X.describe(at)} is a {columns[at].kind}, not categorical")
+        schema = cls.describe(X.n_columns, X.names, columns)
         encoded = {at: schema._encode(at, column, X.describe(at)) for at, column in columns.items()}
         return schema, _assemble(X, matrix, encoded, training=True)
 
@@ -86,6 +86,10 @@ class Schema:
             column = X.category(source) if at in self.levels else X.column(source)
             encoded[at] = self._encode(at, column, X.describe(source))
         return _assemble(X, matrix, encoded, training=training)
+
+    def marked(self, categorical: Iterable[str | int]) -> set[int]:
+        """Find the features that `categorical_features` lists."""
+        return {self.position(key, "categorical_features") for key in categorical}
 
     def position(self, key: object, parameter: str) -> int:
         """Find a feature that `parameter` gives by name or by position."""
@@ -179,6 +183,15 @@ class Schema:
         else:
             lookup = as_numbers(np.array([*column.levels, np.nan], dtype=object), name)
         return lookup.take(column.values)
+
+
+def check_width(X: Features) -> None:
+    """Refuse training data with no columns, or too many."""
+    if not 1 <= X.n_columns <= MAX_FEATURES:
+        raise ValueError(
+            f"X has {X.n_columns} feature(s) (shape={(X.n_rows, X.n_columns)}) while a minimum "
+            f"of 1 is required, and at most {MAX_FEATURES} are allowed."
+        )
 
 
 def _stored(level: Level) -> Level | dict[str, str]:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rboost._arrays import Array
-from rboost._dataset import Dataset, group_numbers
+from rboost._dataset import Dataset
 from rboost._messages import warn
+from rboost._rows import group_numbers
 
 Rows: TypeAlias = NDArray[np.intp]
 Split: TypeAlias = tuple[Rows, Rows]

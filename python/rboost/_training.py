@@ -109,8 +109,8 @@ class Run:
         params, train = self.params, self._train
         origin: Any = (base_scores(params), train._margin)
         if previous is not None:
-            model, table = previous.model, self.schema.encode(train._features)
-            scores = model.predict(table, model.n_rounds, train._margin, True, params.n_jobs)
+            model, tables = previous.model, train._tables(self.schema)
+            scores = tables.predict(model, model.n_rounds, train._margin, True, params.n_jobs)
             origin = (model, scores)
         settings = engine_params(params, self.schema)
         return _core.Trainer(
@@ -186,11 +186,10 @@ def _bins(train: Dataset, params: Parameters, previous: Fitted | None) -> tuple[
         return kept[1], kept[2]
     train._binned = kept = None  # Free the old bins first.
     if previous is None:
-        schema, table = Schema.learn(train._features, categorical)
+        schema, tables = train._learn(categorical)
     else:
-        schema, table = previous.schema, previous.schema.encode(train._features, training=True)
-    settings = engine_params(params, schema)
-    bins = _core.Bins(table, schema.n_levels(), train._targets, settings, params.n_jobs)
+        schema, tables = previous.schema, train._tables(previous.schema, training=True)
+    bins = train._bin(tables, schema, engine_params(params, schema), params.n_jobs)
     if previous is None:
         train._binned = (key, schema, bins)
     return schema, bins

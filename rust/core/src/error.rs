@@ -11,6 +11,9 @@ pub enum Error {
     Interrupted,
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    /// The file for the bins, in this directory, could not be made or written.
+    #[error("cannot keep the bins in {}: {}", .0.display(), .1)]
+    Cache(std::path::PathBuf, #[source] std::io::Error),
     /// The caller's own objective failed.
     #[error(transparent)]
     Callback(Box<dyn std::error::Error + Send + Sync>),

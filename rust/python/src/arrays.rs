@@ -8,7 +8,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
-use rboost_core::data::{Compressed, Matrix, Table};
+use rboost_core::Error;
+use rboost_core::data::{Batches, Compressed, Matrix, Table};
 use rboost_core::ndarray::Array2;
 
 use crate::runtime::raise;
@@ -115,6 +116,42 @@ impl TableArrays<'_> {
             }
         }
         .map_err(raise)
+    }
+}
+
+/// An `rboost._tables.Tables`: it has `n_columns`, and yields its tables each time it is iterated.
+pub struct Tables {
+    iterable: Py<PyAny>,
+    n_columns: usize,
+}
+
+impl FromPyObject<'_, '_> for Tables {
+    type Error = PyErr;
+
+    fn extract(tables: Borrowed<PyAny>) -> PyResult<Self> {
+        let n_columns = tables.getattr("n_columns")?.extract()?;
+        Ok(Self { iterable: tables.to_owned().unbind(), n_columns })
+    }
+}
+
+impl Batches for Tables {
+    fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    fn for_each(
+        &self,
+        visit: &mut (dyn FnMut(&Table) -> rboost_core::Result<()> + Send),
+    ) -> rboost_core::Result<()> {
+        let read = |py: Python| -> PyResult<()> {
+            for table in self.iterable.bind(py).try_iter()? {
+                let arrays: TableArrays = table?.extract()?;
+                let table = arrays.view()?;
+                py.detach(|| visit(&table)).map_err(raise)?;
+            }
+            Ok(())
+        };
+        Python::attach(read).map_err(|error| Error::Callback(Box::new(error)))
     }
 }
 

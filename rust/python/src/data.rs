@@ -1,14 +1,15 @@
 //! Labels and bins.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2, prelude::*};
 use pyo3::prelude::*;
 use rboost_core::Threads;
-use rboost_core::data::{self, Shard, TrainingData};
+use rboost_core::data::{self, Batches, Shard, TrainingData};
 use rboost_core::params::Params;
 
-use crate::arrays::{TableArrays, to_numpy};
+use crate::arrays::{TableArrays, Tables, to_numpy};
 use crate::runtime::{parse, raise, threads};
 use crate::team::Team;
 
@@ -81,7 +82,31 @@ impl Bins {
                 &threads(n_jobs, 4 * n_cells)?,
             )
         });
-        Ok(Self { data: Arc::new(data.map_err(raise)?), n_cells })
+        data.map(|data| Self::of(data, targets)).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn from_batches(
+        py: Python,
+        tables: Tables,
+        n_levels: Vec<Option<u32>>,
+        targets: &Targets,
+        params: &str,
+        n_jobs: Option<usize>,
+        cache_dir: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let (params, cache_dir) = (parse(params)?, cache_dir.as_deref());
+        let data = py.detach(|| {
+            let threads = threads(n_jobs, 4 * targets.0.n_rows() * tables.n_columns())?;
+            TrainingData::from_batches(&tables, &n_levels, &targets.0, &params, cache_dir, &threads)
+        });
+        data.map(|data| Self::of(data, targets)).map_err(raise)
+    }
+}
+
+impl Bins {
+    fn of(data: TrainingData, targets: &Targets) -> Self {
+        Self { n_cells: data.n_cells() + targets.0.n_rows(), data: Arc::new(data) }
     }
 }
 

@@ -16,6 +16,10 @@ pub fn raise(error: Error) -> PyErr {
     match error {
         Error::Invalid(message) => PyValueError::new_err(message),
         Error::Io(error) => error.into(),
+        Error::Cache(directory, cause) => {
+            let message = format!("cannot keep the bins in cache_dir: {}", cause.kind());
+            PyOSError::new_err((cause.raw_os_error(), message, directory.into_os_string()))
+        }
         Error::Callback(error) => match error.downcast::<PyErr>() {
             Ok(error) => *error,
             Err(error) => PyRuntimeError::new_err(error.to_string()),

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use super::cache::{Cache, Draft, Piece};
 use super::packed::Packed;
 use super::quantile::threshold_between;
+use crate::error::Result;
+use crate::kernels::buffer::Buffer;
 use crate::kernels::search::ranks;
 
 /// What a feature's bin numbers, or codes, stand for. The code after the last bin is "missing".
@@ -42,6 +45,12 @@ impl Scale {
         }
     }
 
+    pub fn code_of(&self, value: f64) -> u32 {
+        let mut code = [0];
+        self.encode(&[value], &mut code);
+        code[0]
+    }
+
     /// The threshold between two bins that are neighbours in a node, and the first code above it.
     pub fn threshold(&self, below: u32, above: u32) -> (f64, u32) {
         match self {
@@ -78,12 +87,16 @@ macro_rules! impl_code {
 }
 impl_code!(u8, u16, u32);
 
-/// Codes in the narrowest type that holds them.
-pub enum Codes {
-    U8(Vec<u8>),
-    U16(Vec<u16>),
-    U32(Vec<u32>),
+/// Something of codes, which are of the narrowest type that holds them.
+pub enum Narrowest<A, B, C> {
+    U8(A),
+    U16(B),
+    U32(C),
 }
+
+pub type Codes = Narrowest<Buffer<u8>, Buffer<u16>, Buffer<u32>>;
+pub type CodesDraft<'a> = Narrowest<Draft<'a, u8>, Draft<'a, u16>, Draft<'a, u32>>;
+pub type CodesPiece<'a> = Narrowest<Piece<'a, u8>, Piece<'a, u16>, Piece<'a, u32>>;
 
 /// Evaluates `$body` with `$codes` bound to the typed contents of a [`Codes`] or its like.
 macro_rules! with_codes {
@@ -100,31 +113,34 @@ macro_rules! with_codes {
 }
 pub(crate) use with_codes;
 
-/// A part of [`Codes`] that one task fills.
-pub enum CodesMut<'a> {
-    U8(&'a mut [u8]),
-    U16(&'a mut [u16]),
-    U32(&'a mut [u32]),
-}
-
 impl Codes {
-    pub fn zeroed(length: usize, n_codes: usize) -> Self {
-        match n_codes {
-            0..=256 => Self::U8(vec![0; length]),
-            257..=65_536 => Self::U16(vec![0; length]),
-            _ => Self::U32(vec![0; length]),
-        }
-    }
-
     pub fn len(&self) -> usize {
         with_codes!(self, codes => codes.len())
     }
+}
 
-    pub fn chunks_mut(&mut self, size: usize) -> Vec<CodesMut<'_>> {
+impl<'a> CodesDraft<'a> {
+    pub fn new(length: usize, n_codes: usize, cache: &'a Cache) -> Result<Self> {
+        match n_codes {
+            0..=256 => cache.draft(length).map(Self::U8),
+            257..=65_536 => cache.draft(length).map(Self::U16),
+            _ => cache.draft(length).map(Self::U32),
+        }
+    }
+
+    pub fn pieces(&mut self, cells: Range<usize>, size: usize) -> Vec<CodesPiece<'_>> {
         match self {
-            Self::U8(codes) => codes.chunks_mut(size).map(CodesMut::U8).collect(),
-            Self::U16(codes) => codes.chunks_mut(size).map(CodesMut::U16).collect(),
-            Self::U32(codes) => codes.chunks_mut(size).map(CodesMut::U32).collect(),
+            Self::U8(draft) => draft.pieces(cells, size).map(Narrowest::U8).collect(),
+            Self::U16(draft) => draft.pieces(cells, size).map(Narrowest::U16).collect(),
+            Self::U32(draft) => draft.pieces(cells, size).map(Narrowest::U32).collect(),
+        }
+    }
+
+    pub fn finish(self) -> Result<Codes> {
+        match self {
+            Self::U8(draft) => draft.finish().map(Codes::U8),
+            Self::U16(draft) => draft.finish().map(Codes::U16),
+            Self::U32(draft) => draft.finish().map(Codes::U32),
         }
     }
 }
@@ -140,7 +156,7 @@ pub struct Feature {
     /// Where the codes are instead, once a large table's features have been laid out.
     pub packed: Option<Packed>,
     /// For a sparse feature, the rising rows that have a code. The others have `common`.
-    pub rows: Option<Vec<u32>>,
+    pub rows: Option<Buffer<u32>>,
     /// A frequent code, which sparse layouts leave out.
     pub common: u32,
     /// About how many rows have another code.
@@ -184,28 +200,22 @@ impl Feature {
         Self { index, scale, missing, codes, packed: None, rows: None, common, n_uncommon }
     }
 
-    /// A feature with `codes` at `rows` and `common` elsewhere, made dense if that is no larger.
+    /// A feature with `codes` at `rows` and `common` elsewhere.
     pub fn sparse(
         index: usize,
         scale: Scale,
         missing: Missing,
         codes: Codes,
-        rows: &[u32],
+        rows: Buffer<u32>,
         common: u32,
-        n_rows: usize,
     ) -> Self {
-        if rows.len() * 5 < n_rows {
-            let (n_uncommon, rows) = (rows.len(), Some(rows.to_vec()));
-            return Self { index, scale, missing, codes, packed: None, rows, common, n_uncommon };
-        }
-        let mut spread = Codes::zeroed(n_rows, missing.n_codes(&scale));
-        with_codes!(&mut spread, spread => with_codes!(&codes, codes => {
-            spread.fill(Code::new(common as usize));
-            for (&row, code) in rows.iter().zip(codes) {
-                spread[row as usize] = Code::new(code.index());
-            }
-        }));
-        Self::dense(index, scale, missing, spread)
+        let (n_uncommon, rows) = (rows.len(), Some(rows));
+        Self { index, scale, missing, codes, packed: None, rows, common, n_uncommon }
+    }
+
+    /// Whether listing the stored rows takes less room than a code for every row.
+    pub fn is_worth_sparse(n_stored: usize, n_rows: usize) -> bool {
+        n_stored * 5 < n_rows
     }
 
     pub fn n_bins(&self) -> usize {

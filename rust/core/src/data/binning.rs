@@ -1,163 +1,140 @@
-//! Turns a table's columns into binned features.
+//! The second look at the features, which turns their values into codes.
 
 use std::ops::Range;
 
-use super::binned::{Codes, CodesMut, Feature, Missing, Scale, with_codes};
+use super::batches::{self, Batches};
+use super::binned::{Code, Codes, CodesDraft, CodesPiece, Feature, with_codes};
 use super::blocks;
-use super::ranking::rank;
-use super::summary::{Sample, Summary, Survey};
-use super::table::{Compressed, Table};
-use crate::error::Result;
+use super::cache::{Cache, Draft};
+use super::scales::Plan;
+use super::table::{Compressed, TILE_ROWS, Table};
+use crate::error::{Result, ensure};
 use crate::threads::Threads;
 
-/// Columns binned together, so that a row-major table's cache lines are read once.
-const BATCH_COLUMNS: usize = 16;
-const TASK_ROWS: usize = 32_768;
-const TILE_ROWS: usize = 256;
+const TASK_CELLS: usize = 131_072;
+const CHANGED: &str = "the batches changed between two readings";
 
-/// Bins every column into at most `max_bin` quantiles or, with no limit, by rank.
-pub fn bin(
-    table: &Table,
-    n_levels: &[Option<u32>],
-    weights: Option<&[f64]>,
-    max_bin: Option<usize>,
+/// Reads the batches once, and bins each column by its plan.
+pub fn encode(
+    batches: &dyn Batches,
+    plans: Vec<Plan>,
+    n_rows: usize,
+    cache: &Cache,
     threads: &Threads,
 ) -> Result<Vec<Feature>> {
-    let sample = Sample::new(table.n_rows(), weights);
-    let binner = Binner { table, n_levels, sample, max_bin, threads };
-    let batches =
-        threads.try_map(blocks(table.n_columns(), BATCH_COLUMNS), |columns| match table {
+    let start = |(index, plan)| Column::new(index, plan, n_rows, cache);
+    let mut columns: Vec<_> = plans.into_iter().enumerate().map(start).collect::<Result<_>>()?;
+    batches::read(batches, n_rows, threads, |table, rows| {
+        let blocks = columns.chunks_mut(table.block_width());
+        threads.try_map(blocks, |block| match table {
             Table::SparseColumns(sparse) => {
-                threads.map(columns, |index| binner.sparse(sparse, index))
+                threads.try_map(block, |column| column.add_sparse(sparse, rows.clone())).map(drop)
             }
-            _ if max_bin.is_none() => threads.map(columns, |index| binner.whole(index)),
-            _ => binner.batch(columns),
+            _ => add_dense(block, table, rows.clone(), threads),
         })?;
-    Ok(batches.into_iter().flatten().collect())
+        Ok(())
+    })?;
+    columns.into_iter().map(Column::finish).collect()
 }
 
-struct Binner<'a, 'data> {
-    table: &'a Table<'data>,
-    n_levels: &'a [Option<u32>],
-    sample: Sample<'a>,
-    max_bin: Option<usize>,
-    threads: &'a Threads,
+/// A feature that is being written.
+struct Column<'a> {
+    index: usize,
+    plan: Plan,
+    codes: CodesDraft<'a>,
+    /// The rows that have a code, if few do.
+    rows: Option<Draft<'a, u32>>,
+    n_written: usize,
 }
 
-impl Binner<'_, '_> {
-    /// A categorical feature's scale. It always has a missing code, for unknown levels.
-    fn levels(&self, index: usize) -> Option<(Scale, Missing)> {
-        let count = (*self.n_levels.get(index)?)?;
-        Some((Scale::Levels(count), Missing::Some))
+impl<'a> Column<'a> {
+    fn new(index: usize, plan: Plan, n_rows: usize, cache: &'a Cache) -> Result<Self> {
+        let is_sparse = Feature::is_worth_sparse(plan.n_stored, n_rows);
+        let length = if is_sparse { plan.n_stored } else { n_rows };
+        let codes = CodesDraft::new(length, plan.missing.n_codes(&plan.scale), cache)?;
+        let rows = is_sparse.then(|| cache.draft(length)).transpose()?;
+        Ok(Self { index, plan, codes, rows, n_written: 0 })
     }
 
-    fn sparse(&self, sparse: &Compressed, index: usize) -> Feature {
-        let n_rows = self.table.n_rows();
-        let mut values = Vec::new();
-        let rows = sparse.lane(index, &mut values);
-        let absent = (rows.len() < n_rows).then_some(sparse.absent);
-        let quantiles = || Some(self.sample.sparse_scale(rows, &values, absent, self.max_bin?));
-        let (scale, missing, codes) =
-            encode_or_rank(self.levels(index).or_else(quantiles), &values, absent);
-        let mut common = [0];
-        scale.encode(absent.as_slice(), &mut common);
-        Feature::sparse(index, scale, missing, codes, rows, common[0], n_rows)
-    }
-
-    /// Reads a dense column whole, as ranking must.
-    fn whole(&self, index: usize) -> Feature {
-        let mut values = vec![0.0; self.table.n_rows()];
-        self.table.read(index, 0..values.len(), &mut values);
-        let (scale, missing, codes) = encode_or_rank(self.levels(index), &values, None);
-        Feature::dense(index, scale, missing, codes)
-    }
-
-    /// Bins dense columns into quantiles, without copying more than a sample of them.
-    fn batch(&self, columns: Range<usize>) -> Result<Vec<Feature>> {
-        let scales = self.quantile_scales(columns.clone())?;
-        let n_rows = self.table.n_rows();
-        let zeroed =
-            |(scale, missing): &(Scale, Missing)| Codes::zeroed(n_rows, missing.n_codes(scale));
-        let mut codes: Vec<Codes> = scales.iter().map(zeroed).collect();
-        let mut chunks: Vec<_> =
-            codes.iter_mut().map(|codes| codes.chunks_mut(TASK_ROWS).into_iter()).collect();
-        let tasks = blocks(n_rows, TASK_ROWS)
-            .map(|rows| (rows, chunks.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
-        let indexes: Vec<usize> = columns.collect();
-        self.threads.map(tasks, |(rows, mut pieces)| {
-            self.for_each_tile(&indexes, rows.clone(), |column, first_row, values| {
-                with_codes!(CodesMut, &mut pieces[column], piece => {
-                    scales[column].0.encode(values, &mut piece[first_row - rows.start..]);
-                });
-            });
-        })?;
-        let parts = indexes.into_iter().zip(scales).zip(codes);
-        Ok(parts
-            .map(|((index, (scale, missing)), codes)| Feature::dense(index, scale, missing, codes))
-            .collect())
-    }
-
-    fn quantile_scales(&self, columns: Range<usize>) -> Result<Vec<(Scale, Missing)>> {
-        let max_bin = self.max_bin.expect("only quantiles are binned in batches");
-        let numeric: Vec<usize> =
-            columns.clone().filter(|&index| self.levels(index).is_none()).collect();
-        let mut drawn = vec![Vec::with_capacity(self.sample.rows.len()); numeric.len()];
-        for rows in self.sample.rows.chunks(TILE_ROWS) {
-            for (values, &index) in drawn.iter_mut().zip(&numeric) {
-                let (matrix, column) = self.table.locate(index);
-                values.extend(rows.iter().map(|&row| matrix.get(row as usize, column)));
-            }
-        }
-        let mut summaries: Vec<Summary> =
-            self.threads.map(drawn, |values| self.sample.summarise(&values))?;
-        if !self.sample.is_whole() {
-            let surveys = self.threads.map(blocks(self.table.n_rows(), TASK_ROWS), |rows| {
-                let mut surveys = vec![Survey::default(); numeric.len()];
-                self.for_each_tile(&numeric, rows, |column, first_row, values| {
-                    let counts = |at| self.sample.has_weight(first_row + at);
-                    surveys[column].look(&summaries[column], values, counts, max_bin);
-                });
-                surveys
-            })?;
-            for surveys in surveys {
-                summaries
-                    .iter_mut()
-                    .zip(surveys)
-                    .for_each(|(summary, survey)| summary.survey.merge(survey, max_bin));
-            }
-        }
-        let mut scales =
-            self.threads.map(summaries, |summary| summary.into_scale(max_bin))?.into_iter();
-        Ok(columns.filter_map(|index| self.levels(index).or_else(|| scales.next())).collect())
-    }
-
-    /// Calls `visit(position in columns, first row, values)` for tiles that stay in the cache.
-    fn for_each_tile(
-        &self,
-        columns: &[usize],
+    /// The places for the codes of a batch's `rows`, of which those at `stored` have a value.
+    fn claim(
+        &mut self,
         rows: Range<usize>,
-        mut visit: impl FnMut(usize, usize, &[f64]),
-    ) {
+        stored: impl ExactSizeIterator<Item = u32>,
+    ) -> Result<Range<usize>> {
+        let places = self.n_written..self.n_written + stored.len();
+        self.n_written = places.end;
+        ensure!(places.end <= self.plan.n_stored, "{CHANGED}");
+        let Some(draft) = &mut self.rows else { return Ok(rows) };
+        draft.write(places.clone(), |cells| {
+            cells.iter_mut().zip(stored).for_each(|(cell, at)| *cell = rows.start as u32 + at);
+        })?;
+        Ok(places)
+    }
+
+    fn add_sparse(&mut self, sparse: &Compressed, rows: Range<usize>) -> Result<()> {
+        let mut values = Vec::new();
+        let stored = sparse.lane(self.index, &mut values);
+        ensure!(
+            sparse.absent.total_cmp(&self.plan.absent).is_eq(),
+            "the batches disagree in what an absent entry stands for"
+        );
+        let places = self.claim(rows, stored.iter().copied())?;
+        let (scale, common) = (&self.plan.scale, self.plan.scale.code_of(self.plan.absent));
+        with_codes!(CodesDraft, &mut self.codes, draft => draft.write(places, |codes| {
+            if codes.len() == values.len() {
+                return scale.encode(&values, codes);
+            }
+            codes.fill(Code::new(common as usize));
+            let mut tile = [Default::default(); TILE_ROWS];
+            for (stored, values) in stored.chunks(TILE_ROWS).zip(values.chunks(TILE_ROWS)) {
+                scale.encode(values, &mut tile);
+                stored.iter().zip(tile).for_each(|(&at, code)| codes[at as usize] = code);
+            }
+        }))
+    }
+
+    fn finish(self) -> Result<Feature> {
+        let Plan { scale, missing, n_stored, absent } = self.plan;
+        ensure!(self.n_written == n_stored, "{CHANGED}");
+        let codes: Codes = self.codes.finish()?;
+        Ok(match self.rows {
+            Some(rows) => {
+                let common = scale.code_of(absent);
+                Feature::sparse(self.index, scale, missing, codes, rows.finish()?, common)
+            }
+            None => Feature::dense(self.index, scale, missing, codes),
+        })
+    }
+}
+
+/// Bins a block of columns by tiles that stay in the cache.
+fn add_dense(
+    block: &mut [Column],
+    table: &Table,
+    rows: Range<usize>,
+    threads: &Threads,
+) -> Result<()> {
+    let task_rows = (TASK_CELLS / block.len()).next_multiple_of(TILE_ROWS);
+    let (mut plans, mut pieces) = (Vec::new(), Vec::new());
+    for column in block {
+        let places = column.claim(rows.clone(), 0..rows.len() as u32)?;
+        plans.push((column.index, &column.plan.scale));
+        pieces.push(column.codes.pieces(places, task_rows).into_iter());
+    }
+    let tasks = blocks(rows.len(), task_rows)
+        .map(|rows| (rows, pieces.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
+    threads.try_map(tasks, |(rows, mut pieces)| {
         let mut values = [0.0; TILE_ROWS];
         for tile in blocks(rows.len(), TILE_ROWS) {
-            let tile = rows.start + tile.start..rows.start + tile.end;
-            for (position, &index) in columns.iter().enumerate() {
-                self.table.read(index, tile.clone(), &mut values);
-                visit(position, tile.start, &values[..tile.len()]);
+            for (&(index, scale), piece) in plans.iter().zip(&mut pieces) {
+                table.read(index, rows.start + tile.start..rows.start + tile.end, &mut values);
+                with_codes!(CodesPiece, piece, piece => {
+                    scale.encode(&values[..tile.len()], &mut piece.cells()[tile.clone()]);
+                });
             }
         }
-    }
-}
-
-fn encode_or_rank(
-    known: Option<(Scale, Missing)>,
-    values: &[f64],
-    absent: Option<f64>,
-) -> (Scale, Missing, Codes) {
-    let Some((scale, missing)) = known else {
-        return rank(values, absent);
-    };
-    let mut codes = Codes::zeroed(values.len(), missing.n_codes(&scale));
-    with_codes!(&mut codes, codes => scale.encode(values, codes));
-    (scale, missing, codes)
+        pieces.into_iter().try_for_each(|piece| with_codes!(CodesPiece, piece, it => it.commit()))
+    })?;
+    Ok(())
 }

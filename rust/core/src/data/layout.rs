@@ -2,12 +2,15 @@
 //!
 //! The form changes only the time taken: every form gives a feature the same sums by bin.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::binned::{Codes, Feature, Scale};
 use super::blocks;
+use super::cache::Cache;
 use super::packed::Packed;
 use crate::error::Result;
+use crate::kernels::buffer::Buffer;
 use crate::kernels::histogram::{ByteRows, SlotRows};
 use crate::kernels::vectorized;
 use crate::threads::Threads;
@@ -21,7 +24,7 @@ const SPARSE_ROW_COST: f64 = 16.0;
 /// With fewer entries per bin than this, a histogram for each node costs more than sorted lists.
 const MIN_ENTRIES_PER_BIN: usize = 8;
 const SORTED_GROUP_ENTRIES: usize = 16_384;
-/// Dense bins of this size are not also kept column by column.
+/// In memory, dense bins of this size are not also kept column by column.
 const LARGE_BYTES: usize = 64 << 20;
 const TASK_ROWS: usize = 16_384;
 const TILE_ROWS: usize = 512;
@@ -58,7 +61,27 @@ pub struct Entries {
     pub slots: Vec<u32>,
 }
 
-pub fn arrange(features: Vec<Feature>, n_rows: usize, threads: &Threads) -> Result<Vec<Group>> {
+/// What holds for every arrangement of one dataset's features.
+pub struct Layout {
+    /// A team sums its members' histograms, and so has no use for sorted groups.
+    pub may_sort: bool,
+    /// Where the groups are kept, if not in memory.
+    pub cache_dir: Option<PathBuf>,
+}
+
+impl Layout {
+    pub fn cache(&self) -> Result<Cache> {
+        Cache::new(self.cache_dir.as_deref())
+    }
+}
+
+pub fn arrange(
+    features: Vec<Feature>,
+    n_rows: usize,
+    layout: &Layout,
+    threads: &Threads,
+) -> Result<Vec<Group>> {
+    let cache = &layout.cache()?;
     let (mut dense, mut sparse, mut sorted) = (Vec::new(), Vec::new(), Vec::new());
     let (mut sparse_saving, mut must_be_sparse) = (0.0, false);
     for feature in features.into_iter().filter(|feature| feature.n_codes() > 1) {
@@ -72,7 +95,7 @@ pub fn arrange(features: Vec<Feature>, n_rows: usize, threads: &Threads) -> Resu
         let saving = dense_cost - SPARSE_ENTRY_COST * feature.n_uncommon as f64 / n_rows as f64;
         let is_thin = feature.n_uncommon < MIN_ENTRIES_PER_BIN * (n_codes - 2);
         let is_ranked = is_wide && matches!(feature.scale, Scale::Values(_));
-        if is_ranked || (is_thin && (is_wide || feature.rows.is_some())) {
+        if layout.may_sort && (is_ranked || (is_thin && (is_wide || feature.rows.is_some()))) {
             sorted.push(feature);
         } else if is_wide || saving > 0.0 {
             must_be_sparse |= is_wide;
@@ -88,20 +111,18 @@ pub fn arrange(features: Vec<Feature>, n_rows: usize, threads: &Threads) -> Resu
 
     let bundles = bundle(dense, n_rows);
     let width = bundles.len().div_ceil(bundles.len().div_ceil(GROUP_COLUMNS).max(1)).max(1);
-    let is_large = bundles.len() * n_rows > LARGE_BYTES;
+    let is_large = bundles.len() * n_rows > LARGE_BYTES && !cache.is_on_disk();
     let mut bundles = bundles.into_iter().peekable();
     let batches_of_bundles = std::iter::from_fn(|| {
         bundles.peek().is_some().then(|| bundles.by_ref().take(width).collect())
     });
     let mut groups = threads.try_map(batches_of_bundles, |batch| {
-        Group::new(batch, |bundles| dense_store(bundles, n_rows, is_large, threads))
+        Group::new(batch, |bundles| dense_store(bundles, n_rows, is_large, cache, threads))
     })?;
     let sparse = batches(sparse, |slots, entries| slots >= GROUP_SLOTS && entries >= 8 * n_rows);
-    groups.extend(
-        threads.try_map(sparse, |batch| {
-            Group::new(batch, |bundles| Ok(sparse_store(bundles, n_rows)))
-        })?,
-    );
+    groups.extend(threads.try_map(sparse, |batch| {
+        Group::new(batch, |bundles| sparse_store(bundles, n_rows, cache))
+    })?);
     let sorted = batches(sorted, |_, entries| entries >= SORTED_GROUP_ENTRIES);
     groups.extend(
         threads.try_map(sorted, |batch| {
@@ -179,12 +200,14 @@ fn dense_store(
     bundles: &mut [Bundle],
     n_rows: usize,
     is_large: bool,
+    cache: &Cache,
     threads: &Threads,
 ) -> Result<Store> {
     let width = bundles.len();
-    let mut bytes = vec![0u8; n_rows * width];
-    threads.map(bytes.chunks_mut(TASK_ROWS * width).enumerate(), |(task, bytes)| {
-        for (tile, bytes) in bytes.chunks_mut(TILE_ROWS * width).enumerate() {
+    let mut bytes = cache.draft(n_rows * width)?;
+    let tasks = bytes.pieces(0..n_rows * width, TASK_ROWS * width).enumerate();
+    threads.try_map(tasks, |(task, mut piece)| {
+        for (tile, bytes) in piece.cells().chunks_mut(TILE_ROWS * width).enumerate() {
             let first = task * TASK_ROWS + tile * TILE_ROWS;
             let rows = first..first + bytes.len() / width;
             for (column, bundle) in bundles.iter().enumerate() {
@@ -195,13 +218,15 @@ fn dense_store(
                     .for_each(|(row, byte)| row[column] = byte);
             }
         }
+        piece.commit()
     })?;
-    let rows = Arc::new(ByteRows::new(bytes, bundles.iter().map(|bundle| bundle.offset).collect()));
+    let offsets = bundles.iter().map(|bundle| bundle.offset).collect();
+    let rows = Arc::new(ByteRows::new(bytes.finish()?, offsets));
     for (bundle, packed) in bundles.iter_mut().zip(Packed::columns(&rows)).filter(|_| is_large) {
         if let [feature] = &mut bundle.features[..] {
             let feature = Arc::get_mut(feature).expect("no split refers to the feature yet");
             (feature.codes, feature.rows, feature.packed) =
-                (Codes::U8(Vec::new()), None, Some(packed));
+                (Codes::U8(Buffer::default()), None, Some(packed));
         }
     }
     Ok(Store::Dense(rows))
@@ -224,30 +249,30 @@ impl Bundle {
     }
 }
 
-fn sparse_store(bundles: &[Bundle], n_rows: usize) -> Store {
+fn sparse_store(bundles: &[Bundle], n_rows: usize, cache: &Cache) -> Result<Store> {
+    // By blocks of rows, so that the scattered writes stay near the core.
+    let row_blocks = || blocks(n_rows, TASK_ROWS.max(n_rows / 16));
     let mut starts = vec![0; n_rows + 1];
-    let mut slots = Vec::new();
-    // By blocks of rows, so that the scattered writes stay in the cache.
-    for rows in blocks(n_rows, TASK_ROWS.max(n_rows / 16)) {
-        let mut next = vec![0; rows.len()];
+    for rows in row_blocks() {
         for bundle in bundles {
-            bundle.features[0]
-                .for_each_uncommon(rows.clone(), |row, _| next[row - rows.start] += 1);
+            bundle.features[0].for_each_uncommon(rows.clone(), |row, _| starts[row + 1] += 1);
         }
-        for (row, next) in rows.clone().zip(&mut next) {
-            starts[row + 1] = starts[row] + *next;
-            *next = starts[row];
-        }
-        slots.resize(starts[rows.end], 0);
-        for bundle in bundles {
-            bundle.features[0].for_each_uncommon(rows.clone(), |row, code| {
-                slots[next[row - rows.start]] = (bundle.offset + code) as u32;
-                next[row - rows.start] += 1;
-            });
-        }
+        rows.for_each(|row| starts[row + 1] += starts[row]);
     }
-    slots.shrink_to_fit();
-    Store::Sparse(SlotRows::new(starts, slots))
+    let mut slots = cache.draft(starts[n_rows])?;
+    for rows in row_blocks() {
+        let first = starts[rows.start];
+        let mut next: Vec<usize> = starts[rows.clone()].iter().map(|start| start - first).collect();
+        slots.write(first..starts[rows.end], |slots| {
+            for bundle in bundles {
+                bundle.features[0].for_each_uncommon(rows.clone(), |row, code| {
+                    slots[next[row - rows.start]] = (bundle.offset + code) as u32;
+                    next[row - rows.start] += 1;
+                });
+            }
+        })?;
+    }
+    Ok(Store::Sparse(SlotRows::new(cache.keep(starts)?, slots.finish()?)))
 }
 
 /// A counting sort of each feature's rows by code.

@@ -1,11 +1,15 @@
 //! From the caller's memory to the bins that trees are grown on.
 
+mod batches;
 pub(crate) mod binned;
 mod binning;
+pub(crate) mod cache;
 pub(crate) mod layout;
 mod packed;
 pub(crate) mod quantile;
 mod ranking;
+mod sample;
+mod scales;
 mod shard;
 mod summary;
 mod table;
@@ -13,7 +17,9 @@ mod targets;
 mod weights;
 
 use std::ops::Range;
+use std::path::Path;
 
+pub use batches::Batches;
 pub use shard::Shard;
 pub use table::{Compressed, Matrix, Table};
 pub use targets::{Queries, Targets};
@@ -24,7 +30,7 @@ use crate::kernels::allocator::Release;
 use crate::params::{MAX_BIN, Params, TreeMethod};
 use crate::threads::Threads;
 use binned::{Feature, Scale};
-use layout::Group;
+use layout::{Group, Layout};
 
 pub const MAX_ROWS: usize = i32::MAX as usize;
 pub const MAX_FEATURES: usize = 1 << 24;
@@ -37,6 +43,8 @@ pub struct TrainingData {
     pub(crate) groups: Vec<Group>,
     /// Finely binned features, whose bins `approx` merges anew for each tree.
     pub(crate) fine: Vec<Feature>,
+    pub(crate) layout: Layout,
+    n_cells: usize,
     _release: Release,
 }
 
@@ -52,33 +60,57 @@ impl TrainingData {
         params: &Params,
         threads: &Threads,
     ) -> Result<Self> {
-        let (n_rows, n_features) = (table.n_rows(), table.n_columns());
+        threads.run(|| Self::from_batches(table, n_levels, targets, params, None, threads))
+    }
+
+    /// [`Self::new`] for rows that are read twice, a table at a time, on the calling thread.
+    ///
+    /// With a `cache_dir`, the bins are kept there, in mapped files that have no name. If the
+    /// targets have a team, each member gets the scales of the whole team's rows.
+    pub fn from_batches(
+        batches: &dyn Batches,
+        n_levels: &[Option<u32>],
+        targets: &Targets,
+        params: &Params,
+        cache_dir: Option<&Path>,
+        threads: &Threads,
+    ) -> Result<Self> {
+        let (n_rows, n_features) = (targets.n_rows(), batches.n_columns());
         ensure!(
             (1..=MAX_FEATURES).contains(&n_features),
             "X must have between 1 and {MAX_FEATURES} columns, got {n_features}"
         );
-        ensure!(n_rows == targets.n_rows(), "X has {n_rows} rows but y has {}", targets.n_rows());
-        ensure!(
-            !matches!(table, Table::SparseRows(_)),
-            "a sparse table must be compressed by column for training"
-        );
         params.check(n_features)?;
-        let max_bin = match params.tree_method {
-            TreeMethod::Exact => None,
-            TreeMethod::Approx => Some(MAX_BIN),
-            TreeMethod::Hist => Some(params.max_bin),
+        let layout = Layout {
+            may_sort: targets.team().is_alone(),
+            cache_dir: cache_dir.map(Path::to_owned),
         };
-        threads.run(|| {
-            let features = binning::bin(table, n_levels, targets.weights(), max_bin, threads)?;
-            let (fine, fixed): (Vec<_>, Vec<_>) = features.into_iter().partition(|feature| {
-                params.tree_method == TreeMethod::Approx
-                    && matches!(feature.scale, Scale::Cuts(_))
-                    && feature.n_bins() > feature.bin_budget(params.max_bin)
-            });
-            let groups = layout::arrange(fixed, n_rows, threads)?;
-            drop(Release(table.n_cells()));
-            Ok(Self { n_rows, n_features, groups, fine, _release: Release(table.n_cells()) })
-        })
+        let quantiles = |max_bin| {
+            let cache = layout.cache()?;
+            let plans = scales::plan(batches, n_levels, targets, max_bin, threads)?;
+            binning::encode(batches, plans, n_rows, &cache, threads)
+        };
+        let features = match params.tree_method {
+            TreeMethod::Exact => ranking::rank(batches, n_levels, targets, threads)?,
+            TreeMethod::Approx => quantiles(MAX_BIN)?,
+            TreeMethod::Hist => quantiles(params.max_bin)?,
+        };
+        let n_cells = features.iter().map(|feature| feature.codes.len()).sum();
+        let (fine, fixed): (Vec<_>, Vec<_>) = features.into_iter().partition(|feature| {
+            params.tree_method == TreeMethod::Approx
+                && matches!(feature.scale, Scale::Cuts(_))
+                && feature.n_bins() > feature.bin_budget(params.max_bin)
+        });
+        let groups = threads.run(|| {
+            let _release = Release(n_cells);
+            layout::arrange(fixed, n_rows, &layout, threads)
+        })?;
+        Ok(Self { n_rows, n_features, groups, fine, layout, n_cells, _release: Release(n_cells) })
+    }
+
+    /// The number of stored codes.
+    pub fn n_cells(&self) -> usize {
+        self.n_cells
     }
 }
 

@@ -1,31 +1,85 @@
 //! The exact method's bins: each value's rank among its column's distinct values.
 
-use super::binned::{Code, Codes, Missing, Scale, with_codes};
+use super::batches::{self, Batches};
+use super::binned::{Code, Codes, CodesDraft, Feature, Missing, Scale, with_codes};
+use super::cache::Cache;
+use super::scales::levels;
+use super::table::Table;
+use super::{Targets, blocks};
+use crate::error::{Result, ensure};
 use crate::kernels::keys::{from_sort_key, sort_key};
+use crate::threads::Threads;
 
-/// Ranks `values`. The scale also covers `absent`, the value of any rows that are not stored.
-pub fn rank(values: &[f64], absent: Option<f64>) -> (Scale, Missing, Codes) {
-    let all = values.iter().chain(&absent);
-    let present = all.zip(0u32..).filter(|(value, _)| !value.is_nan());
-    let mut sorted: Vec<(u64, u32)> = present.map(|(&value, at)| (sort_key(value), at)).collect();
-    sorted.sort_unstable_by_key(|&(key, _)| key);
+/// Ranks every column. That takes whole columns, so there must be one batch and no team.
+pub fn rank(
+    batches: &dyn Batches,
+    n_levels: &[Option<u32>],
+    targets: &Targets,
+    threads: &Threads,
+) -> Result<Vec<Feature>> {
+    let mut features = Vec::new();
+    batches::read(batches, targets.n_rows(), threads, |table, rows| {
+        ensure!(
+            rows.len() == targets.n_rows() && targets.team().is_alone(),
+            "tree_method='exact' needs all the rows at once: use 'hist' or 'approx'"
+        );
+        features = threads.try_map(blocks(table.n_columns(), 16), |columns| {
+            threads.try_map(columns, |index| rank_column(table, index, levels(n_levels, index)))
+        })?;
+        Ok(())
+    })?;
+    Ok(features.into_iter().flatten().collect())
+}
 
-    let runs = || sorted.chunk_by(|a, b| a.0 == b.0);
-    let mut distinct = Vec::with_capacity(runs().count());
-    distinct.extend(runs().map(|run| from_sort_key(run[0].0)));
-    let scale = Scale::Values(distinct);
-    let complete = sorted.len() == values.len() + usize::from(absent.is_some());
-    let missing = if complete { Missing::None } else { Missing::Some };
-    let mut codes = Codes::zeroed(values.len(), missing.n_codes(&scale));
-    with_codes!(&mut codes, codes => {
-        codes.fill(Code::new(scale.n_bins()));
-        for (rank, run) in runs().enumerate() {
-            for &(_, at) in run {
-                if let Some(code) = codes.get_mut(at as usize) {
-                    *code = Code::new(rank);
-                }
+fn rank_column(table: &Table, index: usize, levels: Option<(Scale, Missing)>) -> Result<Feature> {
+    let (n_rows, mut values) = (table.n_rows(), Vec::new());
+    let stored = if let Table::SparseColumns(sparse) = table {
+        Some(sparse.lane(index, &mut values)).filter(|stored| stored.len() < n_rows)
+    } else {
+        values = vec![0.0; n_rows];
+        table.read(index, 0..n_rows, &mut values);
+        None
+    };
+    let absent = stored.and(table.absent());
+    let mut sorted = Vec::new();
+    let (scale, missing) = levels.unwrap_or_else(|| {
+        let present = values.iter().chain(&absent).zip(0u32..).filter(|(value, _)| !value.is_nan());
+        sorted = present.map(|(&value, at)| (sort_key(value), at)).collect();
+        sorted.sort_unstable_by_key(|&(key, _)| key);
+        let mut distinct = Vec::with_capacity(runs(&sorted).count());
+        distinct.extend(runs(&sorted).map(|run| from_sort_key(run[0].0)));
+        let is_complete = sorted.len() == values.len() + usize::from(absent.is_some());
+        (Scale::Values(distinct), if is_complete { Missing::None } else { Missing::Some })
+    });
+
+    let common = absent.map_or(0, |value| scale.code_of(value));
+    let sparse = stored.filter(|stored| Feature::is_worth_sparse(stored.len(), n_rows));
+    let spread = stored.filter(|_| sparse.is_none());
+    let place = |at: usize| spread.map_or(at, |stored| stored[at] as usize);
+    let (length, memory) = (sparse.map_or(n_rows, <[_]>::len), Cache::default());
+    let mut draft = CodesDraft::new(length, missing.n_codes(&scale), &memory)?;
+    with_codes!(CodesDraft, &mut draft, draft => draft.write(0..length, |codes| {
+        codes.fill(Code::new(common as usize));
+        for (at, &value) in values.iter().enumerate() {
+            if value.is_nan() || matches!(scale, Scale::Levels(_)) {
+                codes[place(at)] = Code::new(scale.code_of(value) as usize);
             }
         }
-    });
-    (scale, missing, codes)
+        for (rank, run) in runs(&sorted).enumerate() {
+            for &(_, at) in run.iter().filter(|&&(_, at)| (at as usize) < values.len()) {
+                codes[place(at as usize)] = Code::new(rank);
+            }
+        }
+    }))?;
+    let codes: Codes = draft.finish()?;
+    Ok(match sparse {
+        Some(stored) => {
+            Feature::sparse(index, scale, missing, codes, stored.to_vec().into(), common)
+        }
+        None => Feature::dense(index, scale, missing, codes),
+    })
+}
+
+fn runs(sorted: &[(u64, u32)]) -> impl Iterator<Item = &[(u64, u32)]> {
+    sorted.chunk_by(|a, b| a.0 == b.0)
 }

@@ -1,202 +1,148 @@
-//! What a column's cuts are chosen from: a weighted sample, and a survey of what it missed.
+//! What a column's cuts are chosen from: a survey of all its rows, and a summary of a sample.
+//!
+//! Both can be merged, and neither depends on the order or the grouping of the rows.
 
 use super::binned::{Missing, Scale};
 use super::quantile::{bin_starts, threshold_between};
 use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::kernels::search::ranks;
-use crate::random::Key;
 
-/// Up to this many rows, quantiles are exact. Beyond it they come from a sample of about this size.
-const SAMPLE_ROWS: usize = 100_000;
-/// The largest weight is at most 2^40 in fixed point, so that a sample's sum fits in 63 bits.
-const WEIGHT_BITS: i32 = 40;
-
-/// The rows that quantiles are taken from. None has weight 0.
-pub struct Sample<'a> {
-    pub rows: Vec<u32>,
-    n_rows: usize,
-    n_weighted_rows: usize,
-    share: f64,
-    weights: Option<&'a [f64]>,
-    weight_exponent: i32,
-    total_weight: i64,
-}
-
-impl<'a> Sample<'a> {
-    pub fn new(n_rows: usize, weights: Option<&'a [f64]>) -> Self {
-        let n_weighted_rows =
-            weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
-        let largest = weights.map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max));
-        let mut sample = Self {
-            rows: Vec::new(),
-            n_rows,
-            n_weighted_rows,
-            share: (SAMPLE_ROWS as f64 / n_weighted_rows as f64).min(1.0),
-            weights,
-            weight_exponent: WEIGHT_BITS - libm::frexp(largest).1,
-            total_weight: 0,
-        };
-        sample.rows = (0..n_rows as u32).filter(|&row| sample.contains(row)).collect();
-        sample.total_weight = sample.rows.iter().map(|&row| sample.weight(row)).sum();
-        sample
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.rows.len() == self.n_rows
-    }
-
-    #[inline]
-    pub fn has_weight(&self, row: usize) -> bool {
-        self.weights.is_none_or(|weights| weights[row] > 0.0)
-    }
-
-    fn contains(&self, row: u32) -> bool {
-        self.has_weight(row as usize) && Key::new(0).with(row as usize).chance(self.share)
-    }
-
-    fn weight(&self, row: u32) -> i64 {
-        self.weights.map_or(1, |weights| {
-            (libm::ldexp(weights[row as usize], self.weight_exponent) as i64).max(1)
-        })
-    }
-
-    /// Summarises the values that a column has at the sample's rows.
-    pub fn summarise(&self, values: &[f64]) -> Summary {
-        if self.weights.is_some() {
-            return Summary::of_weighted(
-                values.iter().zip(&self.rows).map(|(&value, &row)| (value, self.weight(row))),
-            );
-        }
-        // Keys alone sort twice as fast as keys with weights.
-        let mut keys: Vec<u64> =
-            values.iter().filter(|value| !value.is_nan()).map(|&value| sort_key(value)).collect();
-        keys.sort_unstable();
-        Summary::of_sorted(keys.iter().map(|&key| (key, 1)), keys.len() < values.len())
-    }
-
-    /// The scale that a sparse column's dense copy would get.
-    pub fn sparse_scale(
-        &self,
-        rows: &[u32],
-        values: &[f64],
-        absent: Option<f64>,
-        max_bin: usize,
-    ) -> (Scale, Missing) {
-        let stored = values.iter().zip(rows).filter(|&(_, &row)| self.contains(row));
-        let mut drawn: Vec<(f64, i64)> =
-            stored.map(|(&value, &row)| (value, self.weight(row))).collect();
-        let absent_weight =
-            self.total_weight - drawn.iter().map(|&(_, weight)| weight).sum::<i64>();
-        drawn.extend(absent.filter(|_| absent_weight > 0).map(|value| (value, absent_weight)));
-        let mut summary = Summary::of_weighted(drawn.into_iter());
-        if !self.is_whole() {
-            let n_stored = rows.iter().filter(|&&row| self.has_weight(row as usize)).count();
-            let mut survey = Survey::default();
-            survey.look(&summary, values, |at| self.has_weight(rows[at] as usize), max_bin);
-            survey.look(&summary, absent.as_slice(), |_| n_stored < self.n_weighted_rows, max_bin);
-            summary.survey.merge(survey, max_bin);
-        }
-        summary.into_scale(max_bin)
-    }
-}
-
-/// A column's distinct values in the sample, rising, with their weights.
-pub struct Summary {
-    values: Vec<f64>,
-    weights: Vec<i64>,
-    pub survey: Survey,
-}
-
-impl Summary {
-    fn of_weighted(drawn: impl ExactSizeIterator<Item = (f64, i64)>) -> Self {
-        let n_drawn = drawn.len();
-        let present = drawn.filter(|(value, _)| !value.is_nan());
-        let mut keyed: Vec<(u64, i64)> =
-            present.map(|(value, weight)| (sort_key(value), weight)).collect();
-        keyed.sort_unstable_by_key(|&(key, _)| key);
-        Self::of_sorted(keyed.iter().copied(), keyed.len() < n_drawn)
-    }
-
-    fn of_sorted(sorted: impl Iterator<Item = (u64, i64)>, has_missing: bool) -> Self {
-        let (mut values, mut weights) = (Vec::new(), Vec::<i64>::new());
-        for (key, weight) in sorted {
-            let value = from_sort_key(key);
-            match weights.last_mut() {
-                Some(total) if values.last() == Some(&value) => *total += weight,
-                _ => {
-                    values.push(value);
-                    weights.push(weight);
-                }
-            }
-        }
-        let missing = if has_missing { Missing::Some } else { Missing::None };
-        Self { values, weights, survey: Survey { missing, unseen: Vec::new() } }
-    }
-
-    pub fn into_scale(mut self, max_bin: usize) -> (Scale, Missing) {
-        let Survey { missing, unseen } = self.survey;
-        let budget = missing.bin_budget(max_bin);
-        let starts = if self.values.len() + unseen.len() <= budget {
-            self.values.extend(unseen);
-            self.values.sort_by(f64::total_cmp);
-            (1..self.values.len()).collect()
-        } else {
-            bin_starts(&self.weights, budget)
-        };
-        let cut = |&start: &usize| threshold_between(self.values[start - 1], self.values[start]);
-        (Scale::Cuts(starts.iter().map(cut).collect()), missing)
-    }
-}
-
-/// What a pass over all rows adds to a summary: missing values, and rare ones that may fit a bin.
+/// Which rows lack a column, and its distinct values while they are few.
 #[derive(Clone, Default)]
 pub struct Survey {
-    missing: Missing,
-    /// Values not in the sample. The search ends once there are more than `max_bin`.
-    unseen: Vec<f64>,
+    pub missing: Missing,
+    /// Whether there are too many values to list.
+    is_full: bool,
+    /// The values, rising.
+    known: Vec<f64>,
+    /// More values, which wait until there are enough to repay a sort.
+    pending: Vec<f64>,
 }
 
 impl Survey {
-    /// Takes note of `values`, of which those count whose position `has_weight`.
-    pub fn look(
-        &mut self,
-        summary: &Summary,
-        values: &[f64],
-        has_weight: impl Fn(usize) -> bool,
-        max_bin: usize,
-    ) {
-        if self.missing.max(summary.survey.missing) != Missing::Some
+    /// Whether only missing values could still change it.
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    /// Takes note of a tile of `values`, of which those count whose position `has_weight`.
+    pub fn look(&mut self, values: &[f64], has_weight: impl Fn(usize) -> bool, limit: usize) {
+        if self.missing != Missing::Some
             && values.iter().fold(false, |any, value| any | value.is_nan())
         {
             let counts =
                 values.iter().enumerate().any(|(at, value)| value.is_nan() && has_weight(at));
             self.missing = if counts { Missing::Some } else { Missing::Weightless };
         }
-        let known = &summary.values;
-        if known.len() + self.unseen.len() > max_bin {
+        if self.is_full {
             return;
         }
-        let before = self.unseen.len();
-        ranks(known, values, |at, rank| {
+        let known = &self.known;
+        ranks(known.get(1..).unwrap_or(&[]), values, |at, rank| {
             let value = values[at];
-            if (rank == 0 || known[rank - 1] != value) && !value.is_nan() && has_weight(at) {
-                self.unseen.push(value + 0.0);
+            if (known.get(rank) != Some(&value)) & !value.is_nan() && has_weight(at) {
+                self.pending.push(value + 0.0);
             }
         });
-        if self.unseen.len() > before {
-            self.tidy(max_bin);
+        if self.pending.len() > known.len() / 2 {
+            self.tidy(limit);
         }
     }
 
-    pub fn merge(&mut self, other: Self, max_bin: usize) {
+    pub fn merge(&mut self, other: Self, limit: usize) {
         self.missing = self.missing.max(other.missing);
-        self.unseen.extend(other.unseen);
-        self.tidy(max_bin);
+        self.is_full |= other.is_full;
+        self.pending.extend(other.known.iter().chain(&other.pending));
+        self.tidy(limit);
     }
 
-    fn tidy(&mut self, max_bin: usize) {
-        self.unseen.sort_by(f64::total_cmp);
-        self.unseen.dedup();
-        self.unseen.truncate(max_bin + 1);
+    /// Lists the pending values, or gives up if there are more than `limit` in all.
+    pub fn tidy(&mut self, limit: usize) {
+        self.known.extend(std::mem::take(&mut self.pending));
+        if !self.is_full {
+            self.known.sort_by_key(|&value| sort_key(value));
+            self.known.dedup();
+            self.is_full = self.known.len() > limit;
+        }
+        if self.is_full {
+            self.known = Vec::new();
+        }
+    }
+
+    /// Whether each value of a tidy survey can have a bin of its own.
+    pub fn suffices(&self, max_bin: usize) -> bool {
+        !self.is_full && self.known.len() <= self.missing.bin_budget(max_bin)
+    }
+
+    /// A bin for each value.
+    pub fn scale(&self) -> Scale {
+        Scale::Cuts(self.known.windows(2).map(|pair| threshold_between(pair[0], pair[1])).collect())
+    }
+
+    /// A tidy survey, as it is sent to a team.
+    pub fn to_words(&self) -> Vec<u64> {
+        let flags = [self.missing as u64, u64::from(self.is_full)];
+        flags.into_iter().chain(self.known.iter().map(|value| value.to_bits())).collect()
+    }
+
+    pub fn from_words(words: &[u64]) -> Self {
+        Self {
+            missing: [Missing::None, Missing::Weightless, Missing::Some][words[0] as usize],
+            is_full: words[1] != 0,
+            known: bytemuck::cast_slice(&words[2..]).to_vec(),
+            pending: Vec::new(),
+        }
+    }
+}
+
+/// A column's values in the sample, as sort keys.
+#[derive(Default)]
+pub struct Summary {
+    /// Those of weight 1. Keys alone sort twice as fast as keys with weights.
+    plain: Vec<u64>,
+    /// Keys with their weights.
+    weighed: Vec<[u64; 2]>,
+}
+
+impl Summary {
+    #[inline]
+    pub fn add(&mut self, value: f64, weight: i64) {
+        match weight {
+            _ if value.is_nan() => {}
+            0 => {}
+            1 => self.plain.push(sort_key(value)),
+            _ => self.weighed.push([sort_key(value), weight as u64]),
+        }
+    }
+
+    /// The distinct keys, rising, each followed by its weight. This is what a team is sent.
+    pub fn into_words(self) -> Vec<u64> {
+        let Self { mut plain, mut weighed } = self;
+        let is_plain = weighed.is_empty();
+        plain.sort_unstable();
+        weighed.reserve(plain.len());
+        weighed.extend(plain.chunk_by(u64::eq).map(|run| [run[0], run.len() as u64]));
+        if !is_plain {
+            weighed.sort_unstable_by_key(|&[key, _]| key);
+            weighed.dedup_by(|next, kept| {
+                kept[1] += if next[0] == kept[0] { next[1] } else { 0 };
+                next[0] == kept[0]
+            });
+        }
+        weighed.into_flattened()
+    }
+
+    pub fn add_words(&mut self, words: &[u64]) {
+        self.weighed.extend(words.as_chunks().0);
+    }
+
+    /// At most `n_bins` bins of about equal weight.
+    pub fn into_scale(self, n_bins: usize) -> Scale {
+        let words = self.into_words();
+        let distinct = words.as_chunks::<2>().0;
+        let weights: Vec<i64> = distinct.iter().map(|&[_, weight]| weight as i64).collect();
+        let value = |at: usize| from_sort_key(distinct[at][0]);
+        let cut = |start: usize| threshold_between(value(start - 1), value(start));
+        Scale::Cuts(bin_starts(&weights, n_bins).into_iter().map(cut).collect())
     }
 }

@@ -10,6 +10,11 @@ use crate::kernels::prefetch;
 /// How far along a row to ask for memory, in cells.
 const PREFETCH_CELLS: usize = 32;
 
+/// Rows that are read at a time, so that a block of columns stays in the cache.
+pub(crate) const TILE_ROWS: usize = 256;
+/// The most columns that are read together.
+const BLOCK_COLUMNS: usize = 32;
+
 /// A two-dimensional array with any strides.
 #[derive(Clone, Copy)]
 pub enum Matrix<'a> {
@@ -66,11 +71,6 @@ impl Matrix<'_> {
                 None => out.iter_mut().zip(rows).for_each(|(out, row)| *out = cells[row].widen()),
             }
         });
-    }
-
-    #[inline]
-    pub fn get(&self, row: usize, column: usize) -> f64 {
-        with_view!(self, view => view[[row, column]].widen())
     }
 }
 
@@ -179,6 +179,34 @@ impl<'a> Table<'a> {
             Self::Columns(columns) => (&columns[feature], 0),
             _ => unreachable!("sparse tables are read by lane"),
         }
+    }
+
+    /// How many neighbouring columns to work on together, so that each cache line is read once.
+    pub(crate) fn block_width(&self) -> usize {
+        let is_whole = |matrix: &Matrix| with_view!(matrix, view => view.strides()[0] == 1);
+        let is_by_column = match self {
+            Self::Dense(matrix) => is_whole(matrix),
+            Self::Columns(columns) => columns.iter().all(is_whole),
+            _ => false,
+        };
+        let n_columns = self.n_columns();
+        if is_by_column { 1 } else { n_columns.div_ceil(n_columns.div_ceil(BLOCK_COLUMNS)) }
+    }
+
+    /// Calls `visit(row, value)` for these rows of a dense table, whose first row is `first`.
+    #[inline]
+    pub(crate) fn pick(
+        &self,
+        feature: usize,
+        rows: &[u32],
+        first: usize,
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        let (matrix, column) = self.locate(feature);
+        with_view!(matrix, view => {
+            let cells = view.column(column);
+            rows.iter().for_each(|&row| visit(row as usize, cells[row as usize - first].widen()));
+        });
     }
 
     /// Copies some rows of several features of a dense table, each `stride` after the last.

@@ -119,9 +119,15 @@ impl Targets {
 
     /// This member's part of a fixed random sample of about `size` rows that count, or of all.
     pub(crate) fn sampled_rows(&self, size: usize) -> impl Iterator<Item = usize> {
+        (0..self.n_rows).filter(move |&row| self.is_sampled(row, size))
+    }
+
+    /// Whether a row is among [`Self::sampled_rows`].
+    #[inline]
+    pub(crate) fn is_sampled(&self, row: usize, size: usize) -> bool {
         let share = size as f64 / self.totals.n_counted as f64;
-        let is_drawn = move |&row: &usize| Key::new(0).with(self.row_number(row)).chance(share);
-        self.counted_rows().filter(is_drawn)
+        self.weight(row) > 0.0
+            && (share >= 1.0 || Key::new(0).with(self.row_number(row)).chance(share))
     }
 
     /// The rows that count: those with a weight above 0.

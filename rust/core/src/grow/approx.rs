@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::data::binned::{Code, Codes, Feature, Scale, with_codes};
+use crate::data::TrainingData;
+use crate::data::binned::{Code, Codes, CodesDraft, Feature, Scale, with_codes};
+use crate::data::cache::Cache;
 use crate::data::layout::{Group, arrange};
 use crate::data::quantile::bin_starts;
 use crate::error::Result;
@@ -25,7 +27,7 @@ pub struct Proposal {
 impl Proposer {
     pub fn propose(
         &self,
-        fine: &[Feature],
+        data: &TrainingData,
         gradients: &[Sums],
         max_bin: usize,
         team: &Team,
@@ -38,17 +40,19 @@ impl Proposer {
             (true, Some(proposal)) => proposal,
             _ => {
                 let total = hessians.iter().sum();
-                let mut features = Vec::with_capacity(fine.len());
-                for batch in fine.chunks(BATCH_FEATURES) {
+                let cache = data.layout.cache()?;
+                let mut features = Vec::with_capacity(data.fine.len());
+                for batch in data.fine.chunks(BATCH_FEATURES) {
                     let mut weights =
                         threads.map(batch, |fine| weigh_bins(fine, &hessians, total))?;
                     team.sum_each(&mut weights)?;
                     let weighed = batch.iter().zip(weights);
-                    features.extend(
-                        threads.map(weighed, |(fine, weights)| coarsen(fine, weights, max_bin))?,
-                    );
+                    features.extend(threads.try_map(weighed, |(fine, weights)| {
+                        coarsen(fine, weights, max_bin, &cache)
+                    })?);
                 }
-                Arc::new(Proposal { groups: arrange(features, hessians.len(), threads)?, hessians })
+                let groups = arrange(features, data.n_rows, &data.layout, threads)?;
+                Arc::new(Proposal { groups, hessians })
             }
         };
         *last() = Some(proposal.clone());
@@ -65,7 +69,12 @@ fn weigh_bins(fine: &Feature, hessians: &[i64], total: i64) -> Vec<i64> {
     weights
 }
 
-fn coarsen(fine: &Feature, mut weights: Vec<i64>, max_bin: usize) -> Feature {
+fn coarsen(
+    fine: &Feature,
+    mut weights: Vec<i64>,
+    max_bin: usize,
+    cache: &Cache,
+) -> Result<Feature> {
     let Scale::Cuts(fine_cuts) = &fine.scale else { unreachable!("only quantile bins are fine") };
     // Bins without a sampled row join the bin above, so that the lowest threshold stays a cut.
     let occupied: Vec<u32> =
@@ -80,10 +89,12 @@ fn coarsen(fine: &Feature, mut weights: Vec<i64>, max_bin: usize) -> Feature {
         coarse_code.resize(end, code as u16);
     }
     let recode = |code: usize| coarse_code.get(code).map_or(scale.n_bins(), |code| code.index());
-    let mut codes = Codes::zeroed(fine.codes.len(), fine.missing.n_codes(&scale));
-    with_codes!(&mut codes, codes => with_codes!(&fine.codes, fine_codes => {
-        codes.iter_mut().zip(fine_codes).for_each(|(code, fine)| *code = Code::new(recode(fine.index())));
-    }));
-    let common = recode(fine.common as usize) as u32;
-    Feature { scale, codes, packed: None, rows: fine.rows.clone(), common, ..*fine }
+    let mut draft = CodesDraft::new(fine.codes.len(), fine.missing.n_codes(&scale), cache)?;
+    with_codes!(CodesDraft, &mut draft, draft => draft.write(0..fine.codes.len(), |codes| {
+        with_codes!(&fine.codes, fine => for (code, fine) in codes.iter_mut().zip(fine.iter()) {
+            *code = Code::new(recode(fine.index()));
+        });
+    }))?;
+    let (codes, common) = (draft.finish()?, recode(fine.common as usize) as u32);
+    Ok(Feature { scale, codes, packed: None, rows: fine.rows.clone(), common, ..*fine })
 }

@@ -1,5 +1,6 @@
 //! Sums of gradients by bin, over dense and over sparse rows.
 
+use super::buffer::Buffer;
 use super::gather::all_below;
 use super::{Sums, prefetch, vectorized};
 
@@ -11,7 +12,7 @@ const CACHED_ROWS: usize = 50_000;
 
 /// Row-major bytes. Byte `b` in a column stands for histogram slot `offset + b`.
 pub struct ByteRows {
-    bytes: Vec<u8>,
+    bytes: Buffer<u8>,
     offsets: Vec<usize>,
 }
 
@@ -19,7 +20,7 @@ impl ByteRows {
     /// Slots that a histogram needs past the last offset, so that any byte is in bounds.
     pub const SPARE_SLOTS: usize = 256;
 
-    pub fn new(bytes: Vec<u8>, offsets: Vec<usize>) -> Self {
+    pub fn new(bytes: Buffer<u8>, offsets: Vec<usize>) -> Self {
         Self { bytes, offsets }
     }
 
@@ -105,13 +106,13 @@ unsafe fn add_rows<const N: usize>(
 
 /// Each row's histogram slots, in compressed sparse rows.
 pub struct SlotRows {
-    starts: Vec<usize>,
-    slots: Vec<u32>,
+    starts: Buffer<usize>,
+    slots: Buffer<u32>,
     n_slots: usize,
 }
 
 impl SlotRows {
-    pub fn new(starts: Vec<usize>, slots: Vec<u32>) -> Self {
+    pub fn new(starts: Buffer<usize>, slots: Buffer<u32>) -> Self {
         let n_slots = slots.iter().max().map_or(0, |&slot| slot as usize + 1);
         Self { starts, slots, n_slots }
     }

@@ -3,6 +3,7 @@
 
 pub mod allocator;
 pub mod assemble;
+pub mod buffer;
 pub mod descent;
 mod exact;
 pub mod gather;

@@ -220,7 +220,7 @@ impl Trainer {
             let gradients = &Gradients::new(derivatives, &preparation, round, threads)?;
             let propose = || {
                 self.proposer.propose(
-                    &data.fine,
+                    data,
                     gradients.rows,
                     params.max_bin,
                     targets.team(),

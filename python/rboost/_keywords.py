@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from rboost._messages import unknown
-from rboost._params import Parameters
+from rboost._params import NAMES, Parameters
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -22,6 +22,11 @@ def spell_checked(function: Callable[_P, _R]) -> Callable[_P, _R]:
     @functools.wraps(function)
     def checking(*args: _P.args, **keywords: _P.kwargs) -> _R:
         for name in keywords:
+            if name not in known and name in NAMES:
+                raise TypeError(
+                    f"{name} is a parameter of the model, not of {function.__name__}: "
+                    "give it where the model is made"
+                )
             if name not in known:
                 raise TypeError(unknown("parameter", name, (k for k in known if k != "self")))
         return function(*args, **keywords)

@@ -11,28 +11,33 @@ from types import ModuleType
 
 # Other libraries' words, for which the nearest spelling would be no help or the wrong one.
 _SYNONYMS = {
-    "alpha": "reg_alpha",
-    "bagging_fraction": "subsample",
-    "cv": "folds",
-    "eta": "learning_rate",
-    "feature_fraction": "colsample_bytree",
-    "group": "qid",
-    "l2_regularization": "reg_lambda",
-    "loss": "objective",
-    "max_iter": "n_estimators",
-    "min_samples_leaf": "min_child_weight",
-    "mse": "squared_error",
-    "multiclass": "softmax",
-    "nthread": "n_jobs",
-    "num_boost_round": "n_estimators",
-    "seed": "random_state",
+    "absolute_error": ("mae",),
+    "colsample_bytree": ("feature_fraction",),
+    "early_stopping_rounds": ("n_iter_no_change",),
+    "folds": ("cv",),
+    "gamma": ("min_gain_to_split", "min_split_loss"),
+    "learning_rate": ("eta",),
+    "logistic": ("binary",),
+    "min_child_weight": ("min_data_in_leaf", "min_samples_leaf"),
+    "n_estimators": ("iterations", "max_iter", "num_boost_round", "num_iterations"),
+    "n_jobs": ("nthread", "num_threads"),
+    "objective": ("loss",),
+    "qid": ("group",),
+    "random_state": ("seed",),
+    "reg_alpha": ("alpha", "lambda_l1"),
+    "reg_lambda": ("l2_regularization",),
+    "softmax": ("multi:softprob", "multiclass"),
+    "squared_error": ("mse", "regression"),
+    "subsample": ("bagging_fraction",),
 }
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> str:
     """Say that `given` is not a known name, and suggest the nearest one or list them."""
     names, text = list(known), str(given)
-    alike = [name for name in names if name.lower() == text.lower() or name == _SYNONYMS.get(text)]
+    alike = [
+        name for name in names if name.lower() == text.lower() or text in _SYNONYMS.get(name, ())
+    ]
     if nearest := alike or difflib.get_close_matches(text, names, n=1):
         return f"unknown {what} {given!r}; did you mean {nearest[0]!r}?"
     listed = ", ".join(map(repr, names[:40])) + (", ..." if len(names) > 40 else "")

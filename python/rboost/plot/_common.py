@@ -60,7 +60,7 @@ def label_rows(ax: Axes, labels: Iterable[object]) -> None:
 def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
     """Add a legend in plain text."""
     # The labels come second, since matplotlib 3.8 drops those that start with "_".
-    drawn = ax.legend([handle for handle, _ in entries], [""] * len(entries), frameon=False)
+    drawn = ax.legend([handle for handle, _ in entries], [""] * len(entries), edgecolor="none")
     for text, (_, label) in zip(drawn.get_texts(), entries, strict=True):
         text.set(text=label, parse_math=False)
 

@@ -1,0 +1,27 @@
+"""Habits from other libraries get an error that names rboost's way."""
+
+import pytest
+
+import rboost
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [("lambda_l1", "reg_alpha"), ("lambda_l2", "reg_lambda"), ("iterations", "n_estimators")],
+)
+def test_another_librarys_parameter_names_its_counterpart(theirs, ours):
+    with pytest.raises(TypeError, match=f"did you mean '{ours}'"):
+        rboost.Booster(**{theirs: 1})
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("binary", "logistic"), ("mae", "absolute_error")])
+def test_another_librarys_objective_names_its_counterpart(theirs, ours):
+    with pytest.raises(ValueError, match=f"did you mean '{ours}'"):
+        rboost.Booster(objective=theirs).fit([[0], [1]], [0, 1])
+
+
+def test_a_parameter_given_to_fit_or_cv_is_sent_to_the_model():
+    with pytest.raises(TypeError, match="parameter of the model, not of fit"):
+        rboost.RBoostRegressor().fit([[0], [1]], [0, 1], early_stopping_rounds=5)
+    with pytest.raises(TypeError, match="parameter of the model, not of cv"):
+        rboost.cv({}, [[0], [1]], [0, 1], verbose=True)

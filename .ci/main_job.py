@@ -25,6 +25,10 @@ for method in ("hist", "approx", "exact"):
     assert np.std(predicted - held[1]) < 1.1  # The noise is 1.
 assert_allclose(model.shap_values(X[:100]).sum(axis=1), model.predict(X[:100]))
 
+whole = rboost.Booster(n_estimators=5).fit(X, y)
+batches = rboost.Dataset.from_batches(lambda: [train, held], cache_dir=".")
+assert_array_equal(rboost.Booster(n_estimators=5).fit(batches).predict(X), whole.predict(X))
+
 model.save("model.json")
 model.to_xgboost("model.ubj")
 assert_array_equal(rboost.Booster.load("model.json").predict(held[0]), predicted)

@@ -392,3 +392,17 @@ def test_numpy_values_mean_what_plain_ones_do(params):
     data = xgb.DMatrix(X, SIGNAL > 0, qid=np.arange(len(X)) // 10)
     plain = {name: np.asarray(value).tolist() for name, value in params.items()}
     assert xgb.train(params, data, 2).save_raw() == xgb.train(plain, data, 2).save_raw()
+
+
+@pytest.mark.parametrize(
+    ("params", "callback", "message"),
+    [
+        ({}, xgb.callback.EvaluationMonitor(period=0), "period must be at least 1"),
+        ({}, xgb.callback.TrainingCheckPoint(".", interval=0), "interval must be at least 1"),
+        ({}, xgb.callback.TrainingCheckPoint("no/such/folder"), "is missing"),
+        ({"eval_metric": np.mean}, xgb.callback.TrainingCallback(), "custom_metric="),
+    ],
+)
+def test_bad_settings_are_refused_before_any_round(params, callback, message):
+    with pytest.raises((TypeError, ValueError, FileNotFoundError), match=message):
+        xgb.train(params, xgb.DMatrix(X, SIGNAL), 0, callbacks=[callback])

@@ -41,7 +41,9 @@ _ABSENT = (
     "XGBRFRegressor",
     "DataIter",
     "ExtMemQuantileDMatrix",
+    "collective",
     "dask",
+    "interpret",
     "spark",
 )
 

@@ -79,7 +79,9 @@ def merged(params: dict[str, Any], given: Mapping[str, Any] | Iterable[Any]) -> 
         if value is None:
             continue
         if name == "eval_metric":
-            added = [value] if isinstance(value, str) else list(value)
+            added = [value] if isinstance(value, str) or callable(value) else list(value)
+            if not all(isinstance(metric, str) for metric in added):
+                raise TypeError("eval_metric takes names here; pass a function as custom_metric=")
             value = list(dict.fromkeys([*result.get(name, ()), *added]))
         elif isinstance(value, str):
             value = _parsed(value)

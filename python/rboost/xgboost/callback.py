@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from rboost._core import write_whole
 from rboost._messages import unknown
+from rboost._scalars import whole
 
 __all__ = [
     "EarlyStopping",
@@ -125,6 +126,7 @@ class EvaluationMonitor(TrainingCallback):
 
     def before_training(self, model: Any) -> Any:
         """Forget any earlier training."""
+        whole("period", self.period, 1)
         self._unprinted: str | None = None
         return model
 
@@ -161,6 +163,13 @@ class TrainingCheckPoint(TrainingCallback):
     interval: int = 100
 
     default_format = "ubj"
+
+    def before_training(self, model: Any) -> Any:
+        """Fail before any work is lost."""
+        whole("interval", self.interval, 1)
+        if not Path(self.directory).is_dir():
+            raise FileNotFoundError(f"the checkpoints' folder {str(self.directory)!r} is missing")
+        return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: _Log) -> bool:
         """Save, if it is time."""

@@ -1,14 +1,11 @@
 //! The best cut in one ordered run of sums. Every kind of split is found by this loop.
 
-use fearless_simd::{f64x8, i64x2, i64x8, prelude::*};
+use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
 use super::gain::{Scorer, tolerance};
 use crate::kernels::{Sums, vectorized};
 
-const LANES: usize = 8;
-const CHUNK: usize = 256;
-/// A left side that no split allows, even with the missing rows added.
-const NO_CUT: Sums = Sums { g: 0, h: -(1 << 62) };
+pub const LANES: usize = 8;
 
 /// Sums in a rising order of their codes. A cut can follow each rung whose code is not the next's.
 pub trait Ladder {
@@ -33,9 +30,11 @@ impl Ladder for [Sums] {
 
     #[inline(always)]
     fn climb<S: Simd, const PLAIN: bool>(&self, search: &mut CutSearch<S, PLAIN>) {
-        for chunk in self.chunks(CHUNK) {
-            search.push(chunk.iter().copied(), &[]);
+        let (blocks, rest) = self.as_chunks::<LANES>();
+        for block in blocks {
+            search.push(block, LANES, || 0);
         }
+        search.push_few(rest.iter().copied(), || 0);
     }
 }
 
@@ -49,143 +48,102 @@ pub struct Cut {
     pub score: f64,
 }
 
-/// Room for the running sums of a chunk of rungs.
-pub struct Workspace([Sums; CHUNK]);
-
-impl Workspace {
-    pub fn new() -> Self {
-        Self([Sums::ZERO; CHUNK])
-    }
-
-    /// The first of the best cuts that score above `bar`.
-    pub fn best_cut(
-        &mut self,
-        ladder: &(impl Ladder + ?Sized),
-        scorer: &Scorer,
-        missing: Sums,
-        monotone: i8,
-        bar: f64,
-    ) -> Option<Cut> {
-        let prefixes = &mut self.0;
-        vectorized!(simd => match scorer.is_plain(monotone) {
-            true => CutSearch::<_, true>::new(simd, prefixes, scorer, missing, monotone, bar).run(ladder),
-            false => CutSearch::<_, false>::new(simd, prefixes, scorer, missing, monotone, bar).run(ladder),
-        })
-    }
-}
-
-pub struct CutSearch<'a, S: Simd, const PLAIN: bool> {
-    simd: S,
-    scorer: &'a Scorer,
+/// The first of the best cuts that score above `bar`.
+pub fn best_cut(
+    ladder: &(impl Ladder + ?Sized),
+    scorer: &Scorer,
     missing: Sums,
     monotone: i8,
-    prefixes: &'a mut [Sums; CHUNK],
-    n_pending: usize,
-    n_scored: usize,
-    running: i64x2<S>,
+    bar: f64,
+) -> Option<Cut> {
+    vectorized!(simd => match scorer.is_plain(monotone) {
+        true => CutSearch::<_, true>::new(simd, scorer, missing, monotone, bar).run(ladder),
+        false => CutSearch::<_, false>::new(simd, scorer, missing, monotone, bar).run(ladder),
+    })
+}
+
+pub struct CutSearch<S: Simd, const PLAIN: bool> {
+    simd: S,
+    scorer: Scorer,
+    missing: Sums,
+    monotone: i8,
+    n_rungs: usize,
+    /// The sums of the rungs so far, in every lane.
+    g: i64x8<S>,
+    h: i64x8<S>,
     /// What a cut must exceed to become the best.
     bar: f64,
     best: Option<Cut>,
 }
 
-impl<'a, S: Simd, const PLAIN: bool> CutSearch<'a, S, PLAIN> {
+impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
     #[inline(always)]
-    fn new(
-        simd: S,
-        prefixes: &'a mut [Sums; CHUNK],
-        scorer: &'a Scorer,
-        missing: Sums,
-        monotone: i8,
-        bar: f64,
-    ) -> Self {
-        let running = i64x2::splat(simd, 0);
-        Self {
-            simd,
-            scorer,
-            missing,
-            monotone,
-            prefixes,
-            n_pending: 0,
-            n_scored: 0,
-            running,
-            bar,
-            best: None,
-        }
+    fn new(simd: S, &scorer: &Scorer, missing: Sums, monotone: i8, bar: f64) -> Self {
+        let zero = i64x8::splat(simd, 0);
+        Self { simd, scorer, missing, monotone, n_rungs: 0, g: zero, h: zero, bar, best: None }
     }
 
     #[inline(always)]
     fn run(mut self, ladder: &(impl Ladder + ?Sized)) -> Option<Cut> {
         ladder.climb(&mut self);
-        self.score_pending();
         self.best
     }
 
-    /// The most rungs that the next push may have.
+    /// [`Self::push`] for less than a block.
     #[inline(always)]
-    pub fn room(&self) -> usize {
-        CHUNK - self.n_pending
-    }
-
-    /// Adds rungs. If some share a code, `codes` has theirs and that of any next rung.
-    #[inline(always)]
-    pub fn push(&mut self, rungs: impl ExactSizeIterator<Item = Sums>, codes: &[u32]) {
-        let prefixes = &mut self.prefixes[self.n_pending..][..rungs.len()];
-        let mut running = self.running;
-        for (prefix, rung) in prefixes.iter_mut().zip(rungs) {
-            running += i64x2::load_array(self.simd, bytemuck::cast(rung));
-            *prefix = bytemuck::cast(running.to_array());
-        }
-        self.running = running;
-        let ties = || {
-            codes.iter().zip(codes.get(1..).unwrap_or_default()).map(|(code, next)| code == next)
-        };
-        if ties().fold(false, |any, is_tied| any | is_tied) {
-            for (prefix, is_tied) in prefixes.iter_mut().zip(ties()) {
-                prefix.h = std::hint::select_unpredictable(is_tied, NO_CUT.h, prefix.h);
-            }
-        }
-        self.n_pending += prefixes.len();
-        if self.n_pending == CHUNK {
-            self.score_pending();
+    pub fn push_few(&mut self, rungs: impl ExactSizeIterator<Item = Sums>, ties: impl Fn() -> u8) {
+        let count = rungs.len();
+        if count > 0 {
+            let mut block = [Sums::ZERO; LANES];
+            block.iter_mut().zip(rungs).for_each(|(cell, rung)| *cell = rung);
+            self.push(&block, count, || ties() | u8::MAX << count);
         }
     }
 
+    /// Adds a block of `count` rungs. `ties` gives a bit for each lane that no cut can follow.
     #[inline(always)]
-    fn score_pending(&mut self) {
-        let (simd, scorer, missing) = (self.simd, *self.scorer, self.missing);
-        let padded = self.n_pending.next_multiple_of(LANES);
-        self.prefixes[self.n_pending..padded].fill(NO_CUT);
-        for (index, block) in self.prefixes[..padded].as_chunks::<LANES>().0.iter().enumerate() {
-            let (low, high) = bytemuck::cast_slice::<_, i64>(block).split_at(LANES);
-            let (g, h) = simd
-                .deinterleave_i64x8(i64x8::from_slice(simd, low), i64x8::from_slice(simd, high));
-            let right = scorer.splits::<S, PLAIN>(simd, g, h, self.monotone);
-            let mut scores: f64x8<S>;
-            if missing.is_empty() {
-                if !right.any_above(self.bar) {
-                    continue;
-                }
-                scores = right.values(simd);
-            } else {
-                let left =
-                    scorer.splits::<S, PLAIN>(simd, g + missing.g, h + missing.h, self.monotone);
-                if !(right.any_above(self.bar) | left.any_above(self.bar)) {
-                    continue;
-                }
-                scores = right.values(simd);
-                scores = scores.max(left.values(simd));
+    pub fn push(&mut self, block: &[Sums; LANES], count: usize, ties: impl Fn() -> u8) {
+        let (simd, scorer, missing) = (self.simd, &self.scorer, self.missing);
+        let (low, high) = bytemuck::cast_slice::<_, i64>(block).split_at(LANES);
+        let (g, h) = i64x8::from_slice(simd, low).deinterleave(i64x8::from_slice(simd, high));
+        let (g, h) = (running_sums(g, &mut self.g), running_sums(h, &mut self.h));
+        let first = self.n_rungs;
+        self.n_rungs += count;
+
+        let right = scorer.splits::<S, PLAIN>(simd, g, h, self.monotone);
+        let mut scores: f64x8<S>;
+        if missing.is_empty() {
+            if !right.any_above(self.bar) {
+                return;
             }
-            let score = scores.reduce_max();
-            let lane = scores.simd_ge(score - tolerance(score)).to_bitmask().trailing_zeros()
-                as usize
-                % LANES;
-            self.best = Some(Cut {
-                position: self.n_scored + index * LANES + lane,
-                below: block[lane],
-                score,
-            });
+            scores = right.values(simd);
+        } else {
+            let left = scorer.splits::<S, PLAIN>(simd, g + missing.g, h + missing.h, self.monotone);
+            if !(right.any_above(self.bar) | left.any_above(self.bar)) {
+                return;
+            }
+            scores = right.values(simd).max(left.values(simd));
+        }
+        let is_tied = mask64x8::from_bitmask(simd, ties().into());
+        scores = is_tied.select(f64x8::splat(simd, f64::NEG_INFINITY), scores);
+        let score = scores.reduce_max();
+        if score > self.bar {
+            let is_best = scores.simd_ge(score - tolerance(score));
+            let lane = is_best.to_bitmask().trailing_zeros() as usize % LANES;
+            let below = Sums { g: g[lane], h: h[lane] };
+            self.best = Some(Cut { position: first + lane, below, score });
             self.bar = score + tolerance(score);
         }
-        self.n_scored += std::mem::take(&mut self.n_pending);
     }
+}
+
+/// Each lane plus the lanes before it, plus `total`, which then takes in all the lanes.
+#[inline(always)]
+fn running_sums<S: Simd>(mut lanes: i64x8<S>, total: &mut i64x8<S>) -> i64x8<S> {
+    lanes += lanes.shift_elements_right::<1>(0);
+    lanes += lanes.shift_elements_right::<2>(0);
+    lanes += lanes.shift_elements_right::<4>(0);
+    let sums = lanes + *total;
+    *total += lanes[LANES - 1];
+    sums
 }

@@ -8,13 +8,14 @@ use super::features::FeatureSet;
 use super::histogram::{Builder, Histogram};
 use super::rows;
 use super::scan::Scan;
-use super::sorted::{self, Renumbering};
+use super::sorted;
 use super::split::Split;
 use super::splitter::{Order, Request, Splitter};
 use crate::data::layout::{Entries, Group, Store};
 use crate::error::Result;
 use crate::kernels::Sums;
 use crate::kernels::assemble::assemble;
+use crate::kernels::partition::Routes;
 use crate::threads::Threads;
 
 /// Histograms kept for subtraction take at most this many bytes, or one for each cell of the data.
@@ -70,8 +71,8 @@ pub struct Finder<'a> {
 struct Family<'f, 'a> {
     children: &'f [Holding<'a>; 2],
     requests: &'f [Option<Request<'f>>; 2],
-    /// For sorted groups: how the parent's rows moved, unless all went left.
-    renumbering: Option<Renumbering>,
+    /// How the parent's rows moved, unless these are all the rows.
+    routes: Option<Routes>,
     /// For sorted groups: the gradients of each child's rows.
     gradients: [Cow<'a, [Sums]>; 2],
 }
@@ -110,35 +111,32 @@ impl<'a> Finder<'a> {
     /// Splits a leaf, and searches each child that has a request.
     fn divide(
         &self,
-        mut parent: Holding<'a>,
+        parent: Holding<'a>,
         split: &Split,
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
-        // Only sorted groups need the parent's rows again.
-        let rows = match parent.kept.iter().any(Kept::is_sorted) {
-            true => Cow::Borrowed(&parent.rows[..]),
-            false => Cow::Owned(std::mem::take(&mut parent.rows)),
-        };
-        let rows = rows::divide(rows, split, self.threads)?;
-        self.search(parent, rows, requests)
+        let routes = rows::route(&parent.rows, split, self.threads)?;
+        let rows = routes.divide(&parent.rows, self.threads)?;
+        drop((parent.rows, parent.ticket));
+        self.search(parent.kept, rows, Some(routes), requests)
     }
 
     fn search(
         &self,
-        parent: Holding<'a>,
+        kept: Vec<Kept<'a>>,
         rows: [Vec<u32>; 2],
+        routes: Option<Routes>,
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
         let mut children = rows.map(|rows| Holding { rows, kept: Vec::new(), ticket: None });
         let mut best = [None, None];
         if requests.iter().any(Option::is_some) {
-            drop(parent.ticket);
             for (child, request) in children.iter_mut().zip(&requests) {
                 let has_future = request.as_ref().is_some_and(|request| request.has_future);
                 let has_room = Arc::strong_count(&self.tickets) <= self.n_tickets;
                 child.ticket = (has_future && has_room).then(|| self.tickets.clone());
             }
-            for outcome in self.search_groups(parent.rows, parent.kept, &children, &requests)? {
+            for outcome in self.search_groups(kept, routes, &children, &requests)? {
                 for ((child, best), (split, kept)) in
                     children.iter_mut().zip(&mut best).zip(outcome)
                 {
@@ -156,14 +154,14 @@ impl<'a> Finder<'a> {
 
     fn search_groups(
         &self,
-        parent_rows: Vec<u32>,
         kept: Vec<Kept<'a>>,
+        routes: Option<Routes>,
         children: &[Holding<'a>; 2],
         requests: &[Option<Request>; 2],
     ) -> Result<Vec<Outcome<'a>>> {
         let any_sorted = kept.iter().any(Kept::is_sorted);
-        let all_left = children[1].rows.is_empty();
-        let gather = |side: usize| match any_sorted && requests[side].is_some() && !all_left {
+        let is_divided = routes.is_some();
+        let gather = |side: usize| match any_sorted && requests[side].is_some() && is_divided {
             true => {
                 let gradient = |&row: &u32| self.gradients.rows[row as usize];
                 let parts =
@@ -172,11 +170,7 @@ impl<'a> Finder<'a> {
             }
             false => Ok(Cow::Borrowed(self.gradients.rows)),
         };
-        let renumbering =
-            (any_sorted && !all_left).then(|| Renumbering::new(&parent_rows, &children[0].rows));
-        drop(parent_rows);
-        let family =
-            Family { children, requests, renumbering, gradients: [gather(0)?, gather(1)?] };
+        let family = Family { children, requests, routes, gradients: [gather(0)?, gather(1)?] };
 
         let n_rows = children[0].rows.len() + children[1].rows.len();
         let cost = |(builder, kept): (&Builder, &Kept)| match kept.is_sorted() {
@@ -226,16 +220,13 @@ impl<'a> Splitter for Finder<'a> {
     type Holding = Holding<'a>;
 
     fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Vec<u32>)> {
-        let rows = rows::sample(self.gradients, self.threads)?;
+        let (rows, routes) = rows::sample(self.gradients, self.threads)?;
         let keep = |builder: &Builder<'a>| match &builder.group.store {
             Store::Sorted(entries) => Kept::Entries(Cow::Borrowed(entries)),
             _ => Kept::Nothing,
         };
-        let kept: Vec<Kept> = self.builders.iter().map(keep).collect();
-        let is_renumbered = !rows[1].is_empty() && kept.iter().any(Kept::is_sorted);
-        let n_rows = if is_renumbered { self.gradients.rows.len() as u32 } else { 0 };
-        let parent = Holding { rows: (0..n_rows).collect(), kept, ticket: None };
-        let [root, others] = self.search(parent, rows, [request, None])?;
+        let kept = self.builders.iter().map(keep).collect();
+        let [root, others] = self.search(kept, rows, routes, [request, None])?;
         Ok((root, others.holding.rows))
     }
 
@@ -254,8 +245,8 @@ impl<'a> Family<'_, 'a> {
     }
 
     fn search_sorted(&self, group: &Group, parent: Cow<'a, Entries>) -> Outcome<'a> {
-        let mut lists = match &self.renumbering {
-            Some(renumbering) => renumbering.divide(&parent).map(Cow::Owned),
+        let mut lists = match &self.routes {
+            Some(routes) => sorted::divide(group, &parent, routes).map(Cow::Owned),
             None => [parent, Cow::default()],
         };
         let mut outcome = Outcome::default();
@@ -264,7 +255,7 @@ impl<'a> Family<'_, 'a> {
             sorted::offer(group, &lists[side], &self.gradients[side], &mut scan);
             let kept = match std::mem::take(&mut lists[side]) {
                 _ if !request.has_future => Kept::Nothing,
-                // The partition left room for all of the parent's entries.
+                // Columns that leave rows out may fill little of the room that they were given.
                 Cow::Owned(entries) if entries.rows.len() < entries.rows.capacity() / 2 => {
                     Kept::Entries(Cow::Owned(entries.clone()))
                 }

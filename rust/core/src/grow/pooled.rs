@@ -104,7 +104,7 @@ impl Splitter for PooledFinder<'_> {
     type Holding = Holding;
 
     fn root(&self, request: Option<Request>) -> Result<(Found<Holding>, Vec<u32>)> {
-        let [rows, others] = rows::sample(self.soil.gradients, self.soil.threads)?;
+        let ([rows, others], _) = rows::sample(self.soil.gradients, self.soil.threads)?;
         let own = self.tally(&rows)?;
         let mut pooled = own.clone();
         self.soil.targets.team().sum(&mut pooled)?;
@@ -115,7 +115,8 @@ impl Splitter for PooledFinder<'_> {
     fn divide_each(&self, orders: Vec<Order<Holding>>) -> Result<Vec<[Found<Holding>; 2]>> {
         let threads = self.soil.threads;
         let families = threads.try_map(orders, |Order { holding, split, requests }| {
-            let rows = rows::divide(holding.rows.into(), split, threads)?;
+            let rows = rows::divide(&holding.rows, split, threads)?;
+            drop(holding.rows);
             let Some([own, pooled]) =
                 holding.tallies.filter(|_| requests.iter().any(Option::is_some))
             else {

@@ -129,7 +129,7 @@ fn follow_splits(drafts: &[Draft], rows: Vec<u32>, soil: &Soil) -> Result<Vec<On
     soil.threads.drain((0, rows), |(id, rows)| match &drafts[id].split {
         _ if rows.is_empty() => Ok(Vec::new()),
         Some(DraftSplit { split, left, .. }) => {
-            Ok((*left..).zip(rows::divide(rows.into(), split, soil.threads)?).collect())
+            Ok((*left..).zip(rows::divide(&rows, split, soil.threads)?).collect())
         }
         None => {
             reached[id].get_or_init(|| rows);

@@ -1,6 +1,5 @@
 //! Which rows are in which node.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Gradients;
@@ -10,7 +9,7 @@ use crate::data::blocks;
 use crate::error::Result;
 use crate::kernels::assemble::assemble;
 use crate::kernels::gather::Picks;
-use crate::kernels::partition::{TILE, partition};
+use crate::kernels::partition::{Marks, Routes, TILE, mark};
 use crate::kernels::prefetch;
 use crate::threads::Threads;
 
@@ -44,50 +43,36 @@ impl Leaves {
 }
 
 /// The rising `rows` that go left, and those that go right.
-pub fn divide(rows: Cow<[u32]>, split: &Split, threads: &Threads) -> Result<[Vec<u32>; 2]> {
-    let router = Router::new(split, rows.len());
-    if rows.len() < 2 * TASK_ROWS {
-        return Ok(router.partition(&rows));
-    }
-    let parts = threads.map(rows.chunks(TASK_ROWS), |rows| trimmed(router.partition(rows)))?;
-    drop(rows);
-    join(&parts, threads)
+pub fn divide(rows: &[u32], split: &Split, threads: &Threads) -> Result<[Vec<u32>; 2]> {
+    route(rows, split, threads)?.divide(rows, threads)
 }
 
-/// The rows in a tree's sample, and the others.
-pub fn sample(gradients: &Gradients, threads: &Threads) -> Result<[Vec<u32>; 2]> {
+/// The side that each of the rising `rows` takes.
+pub fn route(rows: &[u32], split: &Split, threads: &Threads) -> Result<Routes> {
+    let router = Router::new(split, rows.len());
+    Routes::new(rows, threads, |rows, marks| router.mark(rows, marks))
+}
+
+/// The rows in a tree's sample and the others, with the routes that part them if there are others.
+pub fn sample(gradients: &Gradients, threads: &Threads) -> Result<([Vec<u32>; 2], Option<Routes>)> {
     let numbered = |rows: Range<usize>| rows.start as u32..rows.end as u32;
-    let n_rows = gradients.rows.len();
-    if gradients.n_sampled == n_rows {
-        return Ok([
-            assemble(blocks(n_rows, TASK_ROWS).map(numbered).collect(), threads)?,
-            Vec::new(),
-        ]);
+    let all = assemble(blocks(gradients.rows.len(), TASK_ROWS).map(numbered).collect(), threads)?;
+    if gradients.n_sampled == all.len() {
+        return Ok(([all, Vec::new()], None));
     }
-    let parts = threads.map(blocks(n_rows, TASK_ROWS), |rows| {
-        trimmed(partition(
-            &numbered(rows).collect::<Vec<_>>(),
+    let routes = Routes::new(&all, threads, |rows, marks| {
+        mark(
+            rows,
+            marks,
             #[inline(always)]
             |tile, flags| {
                 let sampled =
                     gradients.rows[tile[0] as usize..].iter().map(|row| u8::from(!row.is_empty()));
                 flags.iter_mut().zip(sampled).for_each(|(flag, sampled)| *flag = sampled);
             },
-        ))
+        )
     })?;
-    join(&parts, threads)
-}
-
-/// Copies without the spare room that a partition leaves.
-fn trimmed(sides: [Vec<u32>; 2]) -> [Vec<u32>; 2] {
-    sides.map(|side| side.to_vec())
-}
-
-fn join(parts: &[[Vec<u32>; 2]], threads: &Threads) -> Result<[Vec<u32>; 2]> {
-    let side = |side: usize| {
-        assemble(parts.iter().map(|part| part[side].iter().copied()).collect(), threads)
-    };
-    Ok([side(0)?, side(1)?])
+    Ok((routes.divide(&all, threads)?, Some(routes)))
 }
 
 /// A split as a test on codes.
@@ -126,13 +111,13 @@ impl<'a> Router<'a> {
         Self { feature, test, packed: feature.packed.as_ref().map(|packed| packed.codes(n_rows)) }
     }
 
-    fn partition(&self, rows: &[u32]) -> [Vec<u32>; 2] {
+    fn mark(&self, rows: &[u32], marks: &mut [Marks]) {
         if let Some((codes, stride)) = self.packed {
-            return self.partition_dense(rows, codes, stride);
+            return self.mark_dense(rows, marks, codes, stride);
         }
         with_codes!(&self.feature.codes, codes => match &self.feature.rows {
-            None => self.partition_dense(rows, codes, 1),
-            Some(stored) => self.partition_sparse(rows, stored, codes),
+            None => self.mark_dense(rows, marks, codes, 1),
+            Some(stored) => self.mark_sparse(rows, marks, stored, codes),
         })
     }
 
@@ -154,13 +139,16 @@ impl<'a> Router<'a> {
         }
     }
 
-    fn partition_dense<C: Code>(&self, rows: &[u32], codes: &[C], stride: usize) -> [Vec<u32>; 2] {
+    fn mark_dense<C: Code>(&self, rows: &[u32], marks: &mut [Marks], codes: &[C], stride: usize) {
         let mut picked = [C::default(); TILE];
-        partition(
+        mark(
             rows,
+            marks,
             #[inline(always)]
             |tile, flags| {
+                let span = tile[0] as usize..tile[tile.len() - 1] as usize + 1;
                 match stride {
+                    1 if span.len() == tile.len() => return self.flag(&codes[span], flags),
                     1 => Picks::new(codes, tile).copy_to(&mut picked), // Saves a multiplication.
                     _ => Picks::strided(codes, stride, tile).copy_to(&mut picked),
                 }
@@ -169,15 +157,10 @@ impl<'a> Router<'a> {
         )
     }
 
-    fn partition_sparse<C: Code>(
-        &self,
-        rows: &[u32],
-        stored: &[u32],
-        codes: &[C],
-    ) -> [Vec<u32>; 2] {
+    fn mark_sparse<C: Code>(&self, rows: &[u32], marks: &mut [Marks], stored: &[u32], codes: &[C]) {
         let common = C::new(self.feature.common as usize);
         let (mut picked, mut spread) = ([common; TILE], Vec::new());
-        partition(rows, |tile, flags| {
+        mark(rows, marks, |tile, flags| {
             let span = tile[0] as usize..tile[tile.len() - 1] as usize + 1;
             let within = self.feature.stored_in(span.clone());
             let (stored, codes) = (&stored[within.clone()], &codes[within]);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::categorical::LevelOrder;
-use super::cuts::{Cut, Ladder, Workspace};
+use super::cuts::{Cut, Ladder, best_cut};
 use super::features::FeatureSet;
 use super::gain::{Scorer, tolerance};
 use super::split::{Rule, Split};
@@ -26,12 +26,11 @@ pub struct Query<'a> {
 pub struct Scan<'a> {
     pub query: &'a Query<'a>,
     pub best: Option<Split>,
-    workspace: Workspace,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(query: &'a Query<'a>) -> Self {
-        Self { query, best: None, workspace: Workspace::new() }
+        Self { query, best: None }
     }
 
     pub fn wants(&self, feature: &Feature) -> bool {
@@ -62,7 +61,7 @@ impl<'a> Scan<'a> {
     }
 
     fn by_threshold(
-        &mut self,
+        &self,
         feature: &Arc<Feature>,
         present: &(impl Ladder + ?Sized),
         missing: Sums,
@@ -81,7 +80,7 @@ impl<'a> Scan<'a> {
         let apart =
             (!missing.is_empty()).then(|| scorer.split(missing, 0)).filter(|&score| score > bar);
         let bar = apart.map_or(bar, |score| score + tolerance(score));
-        let cut = self.workspace.best_cut(present, scorer, missing, monotone, bar).and_then(
+        let cut = best_cut(present, scorer, missing, monotone, bar).and_then(
             |Cut { position, below, score }| {
                 let mut above =
                     (position + 1..present.len()).map(|position| present.rung(position));
@@ -98,7 +97,7 @@ impl<'a> Scan<'a> {
     }
 
     fn by_levels(
-        &mut self,
+        &self,
         feature: &Arc<Feature>,
         present: &(impl Ladder + ?Sized),
         missing: Sums,
@@ -106,7 +105,7 @@ impl<'a> Scan<'a> {
     ) -> Option<Split> {
         let order = LevelOrder::new(present, missing, self.query, bar)?;
         let Cut { position, below, score } =
-            self.workspace.best_cut(&order.sums[..], &self.query.scorer, Sums::ZERO, 0, bar)?;
+            best_cut(&order.sums[..], &self.query.scorer, Sums::ZERO, 0, bar)?;
         let (rule, missing_left) = order.rule(position);
         Some(Split { feature: feature.clone(), rule, missing_left, left: below, score })
     }

@@ -8,50 +8,30 @@ use std::sync::Arc;
 
 use fearless_simd::Simd;
 
-use super::cuts::{CutSearch, Ladder};
+use super::cuts::{CutSearch, LANES, Ladder};
 use super::scan::Scan;
 use crate::data::binned::Feature;
 use crate::data::layout::{Entries, Group};
 use crate::kernels::gather::Picks;
-use crate::kernels::partition::{Sides, TILE};
-use crate::kernels::{Sums, vectorized};
+use crate::kernels::partition::Routes;
+use crate::kernels::{Sums, prefetch};
 
-/// For each of a parent's rows: its position in its child, times two, plus one if that is the left.
-pub struct Renumbering(Vec<u32>);
+/// How many entries ahead a gradient is asked for.
+const PREFETCH_ENTRIES: usize = 64;
+/// So many rows' gradients stay near the core.
+const CACHED_ROWS: usize = 16_384;
+const TILE_ENTRIES: usize = 512;
 
-impl Renumbering {
-    /// `left` is a subsequence of `parent`.
-    pub fn new(parent: &[u32], left: &[u32]) -> Self {
-        let mut n_left = 0;
-        let renumber = |(position, &row): (usize, &u32)| {
-            let is_left = left.get(n_left).copied().unwrap_or(u32::MAX) == row;
-            let new =
-                std::hint::select_unpredictable(is_left, 2 * n_left + 1, 2 * (position - n_left));
-            n_left += usize::from(is_left);
-            new as u32
-        };
-        Self(parent.iter().enumerate().map(renumber).collect())
-    }
-
-    /// The entries of the two children.
-    pub fn divide(&self, entries: &Entries) -> [Entries; 2] {
-        let (mut rows, mut slots) =
-            (Sides::new(entries.rows.len()), Sides::new(entries.rows.len()));
-        let (mut moves, mut flags) = ([0; TILE], [0; TILE]);
-        vectorized!(simd => for (old_rows, old_slots) in entries.rows.chunks(TILE).zip(entries.slots.chunks(TILE)) {
-            Picks::new(&self.0, old_rows).copy_to(&mut moves);
-            for (moved, flag) in moves.iter_mut().zip(&mut flags) {
-                (*moved, *flag) = (*moved >> 1, *moved as u8 & 1);
-            }
-            rows.extend(simd, &moves[..old_rows.len()], &flags);
-            slots.extend(simd, old_slots, &flags);
-        });
-        let ([left_rows, right_rows], [left_slots, right_slots]) = (rows.0, slots.0);
-        [
-            Entries { rows: left_rows, slots: left_slots },
-            Entries { rows: right_rows, slots: right_slots },
-        ]
-    }
+/// The entries of a node's two children.
+pub fn divide(group: &Group, entries: &Entries, routes: &Routes) -> [Entries; 2] {
+    let capacities =
+        routes.counts.map(|n_rows| entries.rows.len().min(n_rows * group.bundles.len()));
+    let [[left_rows, right_rows], [left_slots, right_slots]] =
+        routes.divide_positions(&entries.rows, &entries.slots, capacities);
+    [
+        Entries { rows: left_rows, slots: left_slots },
+        Entries { rows: right_rows, slots: right_slots },
+    ]
 }
 
 /// Offers to `scan` each feature that has entries. `gradients` are those of the node's rows.
@@ -141,12 +121,33 @@ impl Column<'_> {
         entries: std::ops::Range<usize>,
         search: &mut CutSearch<S, PLAIN>,
     ) {
-        let mut first = entries.start;
-        while first < entries.end {
-            let end = entries.end.min(first + search.room());
-            let picks = Picks::new(self.gradients, &self.rows[first..end]);
-            search.push(picks.iter(), &self.slots[first..self.slots.len().min(end + 1)]);
-            first = end;
+        let is_far = self.gradients.len() > CACHED_ROWS;
+        for first in entries.clone().step_by(TILE_ENTRIES) {
+            let rows = &self.rows[first..entries.end.min(first + TILE_ENTRIES)];
+            let ahead = self.rows.get(first + PREFETCH_ENTRIES..).filter(|_| is_far);
+            let mut ahead = ahead.unwrap_or_default().as_chunks::<LANES>().0.iter();
+            let (blocks, rest) = Picks::new(self.gradients, rows).as_chunks::<LANES>();
+            let mut at = first;
+            for block in blocks {
+                if let Some(ahead) = ahead.next() {
+                    ahead.iter().for_each(|&row| prefetch(self.gradients, row as usize));
+                }
+                prefetch(self.rows, at + TILE_ENTRIES);
+                search.push(&block, LANES, || self.ties(at));
+                at += LANES;
+            }
+            search.push_few(rest.iter(), || self.ties(at));
+        }
+    }
+
+    /// For a block of entries from `first`, a bit for each that has the code of the next.
+    #[inline(always)]
+    fn ties(&self, first: usize) -> u8 {
+        let slots = &self.slots[first..];
+        let bit = |(lane, pair): (usize, &[u32])| u8::from(pair[0] == pair[1]) << lane;
+        match slots.first_chunk::<{ LANES + 1 }>() {
+            Some(slots) => slots.windows(2).enumerate().map(bit).sum(),
+            None => slots.windows(2).enumerate().map(bit).sum(),
         }
     }
 }
@@ -170,7 +171,7 @@ impl Ladder for Column<'_> {
         let middle = self.common.map_or(self.rows.len(), |common| common.position);
         self.climb_entries(0..middle, search);
         if let Some(common) = self.common {
-            search.push([common.sums].into_iter(), &[]);
+            search.push_few([common.sums].into_iter(), || 0);
             self.climb_entries(middle..self.rows.len(), search);
         }
     }

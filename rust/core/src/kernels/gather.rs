@@ -29,6 +29,15 @@ impl<'a, T: Copy> Picks<'a, T> {
             .map(move |&at| unsafe { *self.table.get_unchecked(at as usize * self.stride) })
     }
 
+    /// The entries `N` at a time, and the rest.
+    #[inline(always)]
+    pub fn as_chunks<const N: usize>(self) -> (impl Iterator<Item = [T; N]>, Self) {
+        let (blocks, rest) = self.positions.as_chunks::<N>();
+        // SAFETY: as in `iter`.
+        let pick = move |at: u32| unsafe { *self.table.get_unchecked(at as usize * self.stride) };
+        (blocks.iter().map(move |block| block.map(pick)), Self { positions: rest, ..self })
+    }
+
     /// Fills the front of `out`.
     #[inline(always)]
     pub fn copy_to(self, out: &mut [T]) {

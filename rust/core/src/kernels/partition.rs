@@ -1,73 +1,225 @@
 //! Stable partition without branches.
+//!
+//! One pass marks each item's side in a bit. The marks tell where every item belongs, so a second
+//! pass can write any stretch of the items straight to its place.
 
-use fearless_simd::{mask32x16, prelude::*, u8x16, u32x16};
+use std::mem::MaybeUninit;
 
-use super::vectorized;
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{mask32x16, prelude::*, u8x32, u32x16};
 
-/// Items are partitioned a tile at a time, so that each step is a tight loop within the cache.
+use super::gather::Picks;
+use super::{prefetch, vectorized};
+use crate::error::Result;
+use crate::threads::Threads;
+
+/// Items are marked a tile at a time, so that each step is a tight loop within the cache.
 pub const TILE: usize = 256;
 const LANES: usize = 16;
+const WORD: usize = 32;
+const TASK_WORDS: usize = 1024;
+const TASK_ITEMS: usize = TASK_WORDS * WORD;
 
-/// The items that go left and those that go right, each in their first order.
-///
-/// `route(tile, flags)` sets a flag for each of a tile's items: 1 for left, 0 for right.
-#[inline(always)]
-pub fn partition(items: &[u32], mut route: impl FnMut(&[u32], &mut [u8])) -> [Vec<u32>; 2] {
-    let mut sides = Sides::new(items.len());
-    let mut flags = [0; TILE];
-    vectorized!(simd => for tile in items.chunks(TILE) {
-        route(tile, &mut flags[..tile.len()]);
-        sides.extend(simd, tile, &flags);
-    });
-    sides.0
+/// The sides of `WORD` consecutive items.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(8))]
+pub struct Marks {
+    lefts: u32,
+    n_lefts_before: u32,
 }
 
-/// The two sides of a partition in progress.
-pub struct Sides(pub [Vec<u32>; 2]);
+/// Marks `items`. `route(tile, flags)` sets a flag for each of a tile's items, to 0 for the right.
+#[inline(always)]
+pub fn mark(items: &[u32], marks: &mut [Marks], mut route: impl FnMut(&[u32], &mut [u8])) {
+    let mut flags = [0; TILE];
+    vectorized!(simd => for (tile, marks) in items.chunks(TILE).zip(marks.chunks_mut(TILE / WORD)) {
+        route(tile, &mut flags[..tile.len()]);
+        if tile.len() < TILE {
+            flags[tile.len()..].fill(0);
+        }
+        for (marks, flags) in marks.iter_mut().zip(flags.as_chunks::<WORD>().0) {
+            marks.lefts = u8x32::load_array_ref(simd, flags).simd_ne(0).to_bitmask() as u32;
+        }
+    });
+}
 
-impl Sides {
-    pub fn new(n_items: usize) -> Self {
-        Self([0, 1].map(|_| Vec::with_capacity(n_items + LANES)))
+/// The side that each item of a list takes.
+pub struct Routes {
+    marks: Vec<Marks>,
+    /// How many items go left, and how many right.
+    pub counts: [usize; 2],
+}
+
+impl Routes {
+    /// `mark_part(items, marks)` calls [`mark`] on a stretch of the items.
+    pub fn new(
+        items: &[u32],
+        threads: &Threads,
+        mark_part: impl Fn(&[u32], &mut [Marks]) + Sync,
+    ) -> Result<Self> {
+        let mut marks: Vec<Marks> = bytemuck::zeroed_vec(items.len().div_ceil(WORD));
+        threads
+            .only_if(items.len() >= 2 * TASK_ITEMS)
+            .map(items.chunks(TASK_ITEMS).zip(marks.chunks_mut(TASK_WORDS)), |(items, marks)| {
+                mark_part(items, marks)
+            })?;
+        let n_left = vectorized!(marks.iter_mut().fold(0, |n_left, marks| {
+            marks.n_lefts_before = n_left;
+            n_left + marks.lefts.count_ones()
+        })) as usize;
+        Ok(Self { marks, counts: [n_left, items.len() - n_left] })
     }
 
-    /// Appends each item to the left side if its flag is set, and else to the right.
+    /// The items that go left and those that go right, each in their first order.
+    pub fn divide(&self, items: &[u32], threads: &Threads) -> Result<[Vec<u32>; 2]> {
+        assert_eq!(items.len(), self.counts[0] + self.counts[1]);
+        let mut sides = self.counts.map(Vec::with_capacity);
+        let mut rest = Room::of(&mut sides, self.counts);
+        let n_before = |task: usize| {
+            let first = self.marks.get(task * TASK_WORDS);
+            first.map_or(self.counts[0], |marks| marks.n_lefts_before as usize)
+        };
+        let parts = items.chunks(TASK_ITEMS).enumerate().map(|(task, items)| {
+            let n_left = n_before(task + 1) - n_before(task);
+            (items, &self.marks[task * TASK_WORDS..], rest.take([n_left, items.len() - n_left]))
+        });
+        threads.only_if(items.len() >= 2 * TASK_ITEMS).map(parts, |(items, marks, room)| {
+            vectorized!(simd => {
+                let mut room = room;
+                let lefts = |block: usize| (marks[block / 2].lefts >> (block % 2 * LANES)) as u16;
+                let (blocks, rest) = items.as_chunks::<LANES>();
+                for (index, block) in blocks.iter().enumerate() {
+                    prefetch(block, 2 * TILE);
+                    room.push(u32x16::load_array_ref(simd, block), lefts(index), u16::MAX);
+                }
+                if !rest.is_empty() {
+                    room.push(padded(simd, rest), lefts(blocks.len()), lanes(rest.len()));
+                }
+                assert_eq!(room.left_over(), [0, 0]);
+            });
+        })?;
+        // SAFETY: the parts' rooms make up both sides, and each was filled.
+        unsafe { set_lengths(&mut sides, self.counts) };
+        Ok(sides)
+    }
+
+    /// Divides `positions` in the list, and a tag for each. Each becomes a position in its side.
+    /// The sides have at most `capacities` of them.
+    pub fn divide_positions(
+        &self,
+        positions: &[u32],
+        tags: &[u32],
+        capacities: [usize; 2],
+    ) -> [[Vec<u32>; 2]; 2] {
+        let mut lists = [0, 1].map(|_| capacities.map(Vec::with_capacity));
+        let left_over = vectorized!(simd => {
+            let [mut for_positions, mut for_tags] = lists.each_mut().map(|sides| Room::of(sides, capacities));
+            let (mut words, mut marks) = ([0; TILE], [Marks::zeroed(); TILE]);
+            for (positions, tags) in positions.chunks(TILE).zip(tags.chunks(TILE)) {
+                words.iter_mut().zip(positions).for_each(|(word, at)| *word = at / WORD as u32);
+                Picks::new(&self.marks, &words[..positions.len()]).copy_to(&mut marks);
+                let blocks = positions.chunks(LANES).zip(tags.chunks(LANES));
+                for ((positions, tags), marks) in blocks.zip(marks.as_chunks::<LANES>().0) {
+                    prefetch(positions, 2 * TILE);
+                    prefetch(tags, 2 * TILE);
+                    let (moved, lefts) = follow(padded(simd, positions), marks);
+                    for_positions.push(moved, lefts, lanes(positions.len()));
+                    for_tags.push(padded(simd, tags), lefts, lanes(positions.len()));
+                }
+            }
+            for_tags.left_over()
+        });
+        for sides in &mut lists {
+            // SAFETY: both lists were filled alike, from the front up to what was left over.
+            unsafe { set_lengths(sides, [0, 1].map(|side| capacities[side] - left_over[side])) };
+        }
+        lists
+    }
+}
+
+/// From positions in the list and their marks: the positions in the sides, and which are left.
+#[inline(always)]
+fn follow<S: Simd>(positions: u32x16<S>, marks: &[Marks; LANES]) -> (u32x16<S>, u16) {
+    let simd = positions.simd;
+    let (low, high) = bytemuck::cast_slice::<_, u32>(marks).split_at(LANES);
+    let (lefts, n_before) =
+        u32x16::from_slice(simd, low).deinterleave(u32x16::from_slice(simd, high));
+    let bit = u32x16::splat(simd, 1) << (positions & (WORD as u32 - 1));
+    let n_before = n_before + (lefts & (bit - 1)).count_ones();
+    let is_left = (lefts & bit).simd_eq(bit);
+    (is_left.select(n_before, positions - n_before), is_left.to_bitmask() as u16)
+}
+
+#[inline(always)]
+fn padded<S: Simd>(simd: S, items: &[u32]) -> u32x16<S> {
+    match items.first_chunk::<LANES>() {
+        Some(block) => u32x16::load_array_ref(simd, block),
+        None => {
+            let mut block = [0; LANES];
+            block[..items.len()].copy_from_slice(items);
+            u32x16::load_array(simd, block)
+        }
+    }
+}
+
+/// A bit for each of the first `count` lanes.
+#[inline(always)]
+fn lanes(count: usize) -> u16 {
+    ((1u32 << count) - 1) as u16
+}
+
+/// What is still to be filled of two sides.
+struct Room<'a>([&'a mut [MaybeUninit<u32>]; 2]);
+
+impl<'a> Room<'a> {
     #[inline(always)]
-    pub fn extend<S: Simd>(&mut self, simd: S, items: &[u32], flags: &[u8; TILE]) {
+    fn of([left, right]: &'a mut [Vec<u32>; 2], sizes: [usize; 2]) -> Self {
+        Self([left.spare_capacity_mut(), right.spare_capacity_mut()]).take(sizes)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, sizes: [usize; 2]) -> Self {
         let [left, right] = &mut self.0;
-        left.reserve(items.len() + LANES);
-        right.reserve(items.len() + LANES);
-        let (mut n_left, mut n_right) = (left.len(), right.len());
-        let (to_left, to_right) = (left.as_mut_ptr(), right.as_mut_ptr());
-        let (blocks, rest) = items.as_chunks::<LANES>();
-        for (block, flags) in blocks.iter().zip(flags.chunks_exact(LANES)) {
-            let bits = u8x16::from_slice(simd, flags).simd_ne(0).to_bitmask() & 0xffff;
-            let (block, mask) =
-                (u32x16::from_slice(simd, block), mask32x16::from_bitmask(simd, bits));
-            // SAFETY: the two counts have together risen by the number of items so far, and each
-            // side has room for all the items and a block more.
-            unsafe {
-                to_left.add(n_left).cast::<[u32; LANES]>().write(block.compress(mask).to_array());
-                to_right
-                    .add(n_right)
-                    .cast::<[u32; LANES]>()
-                    .write(block.compress(!mask).to_array());
-            }
-            n_left += bits.count_ones() as usize;
-            n_right += LANES - bits.count_ones() as usize;
-        }
-        for (&item, &flag) in rest.iter().zip(&flags[blocks.len() * LANES..]) {
-            // SAFETY: as above.
-            unsafe {
-                to_left.add(n_left).write(item);
-                to_right.add(n_right).write(item);
-            }
-            n_left += usize::from(flag != 0);
-            n_right += usize::from(flag == 0);
-        }
-        // SAFETY: each count rose only past items that had been written.
-        unsafe {
-            left.set_len(n_left);
-            right.set_len(n_right);
-        }
+        let front = left.split_off_mut(..sizes[0]).zip(right.split_off_mut(..sizes[1]));
+        Self(front.expect("each side has room for its items").into())
+    }
+
+    #[inline(always)]
+    fn left_over(&self) -> [usize; 2] {
+        [self.0[0].len(), self.0[1].len()]
+    }
+
+    /// Appends the `used` lanes of `block`: those in `lefts` to the left, and the rest to the right.
+    #[inline(always)]
+    fn push<S: Simd>(&mut self, block: u32x16<S>, lefts: u16, used: u16) {
+        let [left, right] = &mut self.0;
+        append(left, block, used & lefts);
+        append(right, block, used & !lefts);
+    }
+}
+
+#[inline(always)]
+fn append<S: Simd>(room: &mut &mut [MaybeUninit<u32>], block: u32x16<S>, chosen: u16) {
+    let items = block.compress(mask32x16::from_bitmask(block.simd, chosen.into())).to_array();
+    prefetch(room, TILE);
+    match room.first_chunk_mut::<LANES>() {
+        Some(cells) => *cells = items.map(MaybeUninit::new),
+        None => append_last(room, items),
+    }
+    *room = &mut std::mem::take(room)[chosen.count_ones() as usize..];
+}
+
+#[cold]
+fn append_last(room: &mut [MaybeUninit<u32>], items: [u32; LANES]) {
+    room.iter_mut().zip(items).for_each(|(cell, item)| *cell = MaybeUninit::new(item));
+}
+
+/// # Safety
+///
+/// Each side must have been filled to its length.
+unsafe fn set_lengths(sides: &mut [Vec<u32>; 2], lengths: [usize; 2]) {
+    for (side, length) in sides.iter_mut().zip(lengths) {
+        // SAFETY: the caller vouches for the items.
+        unsafe { side.set_len(length) };
     }
 }

@@ -10,7 +10,6 @@ import numpy as np
 
 from rboost import _core
 from rboost._custom import Objective
-from rboost._messages import unknown
 from rboost._metrics import Metric
 from rboost._scalars import choice, real, whole
 from rboost._schema import Schema
@@ -112,13 +111,6 @@ NAMES = tuple(_TYPES)
 # The round loop reads these. The engine reads the other scalars, and checks their ranges.
 _LOOP_NUMBERS = ("n_estimators", "early_stopping_rounds", "target_loss", "n_jobs")
 _MAX_THREADS = 1024
-
-
-def check_names(names: Iterable[str]) -> None:
-    """Refuse a misspelt parameter, naming the nearest."""
-    for name in names:
-        if name not in _TYPES:
-            raise TypeError(unknown("parameter", name, NAMES))
 
 
 def checked(given: Parameters) -> Parameters:

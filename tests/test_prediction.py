@@ -63,13 +63,42 @@ def test_values_are_compared_in_their_own_precision(dtype):
     assert_walks_alike(trees, X[:3])
 
 
-@pytest.mark.parametrize("n_leaves", [65_535, 65_536])
+@pytest.mark.parametrize("n_leaves", [16_383, 16_384, 100_000])
 def test_the_largest_lopsided_trees(n_leaves):
+    """The first is the largest that is swept."""
     tree, node = leaf_tree(), 0
     for level in range(1, n_leaves):
         _, node = split(tree, node, 0, level, values=(level - 1, level))
-    X = np.r_[0:n_leaves:257, n_leaves - 1][:, None]
-    assert_array_equal(load([tree], 1).predict(X), X[:, 0] + 0.25)
+    model, X = load([tree], 1), np.linspace(0, n_leaves - 1, 200, dtype=int)[:, None]
+    assert_array_equal(model.predict(X), X[:, 0] + 0.25)
+    assert_array_equal(model.predict(X[-1:]), [n_leaves - 0.75])
+    assert_array_equal(model.apply(X)[:, 0], np.minimum(2 * X[:, 0] + 1, 2 * n_leaves - 2))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n_columns", [7, 8, 9, 15, 16, 17, 45])
+def test_any_columns_of_an_array_may_be_in_use(n_columns, dtype):
+    random = np.random.default_rng(n_columns)
+    X = random_rows(random, 1100, n_columns).astype(dtype)
+    for count in (1, n_columns // 2, n_columns):
+        features = random.choice(n_columns, count, replace=False)
+        trees = [random_tree(random, 30, features) for _ in range(8)]
+        assert_walks_alike(trees, X)
+        assert_walks_alike(trees, X[:5])
+
+
+@pytest.mark.parametrize(
+    "spread", [np.positive, np.exp, lambda x: np.sinh(100 * x), lambda x: 1e18 + 1e5 * x]
+)
+def test_values_beside_many_thresholds_of_any_spread(spread):
+    """No value is missing, either, which a sweep takes advantage of."""
+    random = np.random.default_rng(0)
+    cuts = spread(random.normal(size=400))
+    trees = [leaf_tree() for _ in cuts]
+    for tree, cut in zip(trees, cuts, strict=True):
+        split(tree, 0, 0, cut, missing_left=random.random() < 0.5, values=random.normal(size=2))
+    X = np.r_[cuts, np.nextafter(cuts, -np.inf), np.nextafter(cuts, np.inf), -np.inf, np.inf, 0]
+    assert_walks_alike(trees, X[:, None])
 
 
 def test_sparse_rows_take_no_time_over_absent_columns():

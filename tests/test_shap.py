@@ -92,6 +92,30 @@ def test_a_path_of_many_features_shares_its_leaf_evenly():
     assert_allclose(values, [(1 - expected) / depth] * depth + [expected], rtol=1e-9)
 
 
+def test_a_path_of_many_features_shares_its_interactions_evenly():
+    depth, tree, node = 300, leaf_tree(), 0
+    for feature in range(depth):
+        values = 0, feature == depth - 1
+        _, node = split(tree, node, feature, 0.5, values=values, covers=(1, 99))
+    pairs = load([tree], depth, [0]).shap_interactions(np.ones((1, depth)))[0, :-1, :-1]
+    # Half the integral of (1 - z)² (z + t (1 - z))^(depth - 2), for z = 0.99.
+    shared = 0.01 * (1 - 0.99 ** (depth - 1)) / (2 * (depth - 1))
+    assert_allclose(pairs[~np.eye(depth, dtype=bool)], shared, rtol=1e-9)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_deep_tree_needs_no_deep_stack(side):
+    depth, tree, node = 50_000, leaf_tree(), 0
+    values = np.random.default_rng(0).normal(size=(depth, 2))
+    for level, covers in enumerate([np.roll([depth, 1], side)] * depth):
+        cut = (level if side else depth - level) / depth
+        node = split(tree, node, level % 20, cut, values=values[level], covers=covers)[side]
+    model, X = load([tree], 20), np.linspace(0, 1, 5)[:, None] + np.zeros(20)
+    shares = model.shap_values(X)
+    assert_allclose(shares.sum(axis=1), model.predict(X), rtol=0, atol=1e-9)
+    assert_allclose(model.shap_interactions(X).sum(axis=1), shares, rtol=0, atol=1e-9)
+
+
 def test_a_fitted_model_adds_up_whatever_the_threads_and_batch():
     random = np.random.default_rng(0)
     X = random.normal(size=(600, 8))

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rboost_core::Threads;
 use rboost_core::model::{self, Branch, Condition};
-use rboost_core::predict::{Predictor, add_rounds};
+use rboost_core::predict::{BRIEF_WORK, Predictor, add_rounds, rounds_work};
 use rboost_core::shap::Explainer;
 
 use crate::arrays::{TableArrays, filled, optional_slice, to_numpy};
@@ -102,7 +102,8 @@ impl Model {
         })
     }
 
-    /// The prediction for a plain array of one row, in its final shape. `None` for any other array.
+    /// The prediction for a plain array of one row, in its final shape. `None` for any other array,
+    /// and for work that is long enough to need interrupting.
     fn predict_row<'py>(
         &self,
         py: Python<'py>,
@@ -114,9 +115,12 @@ impl Model {
         let Some(Ok(row)) = is_row.then(|| array.extract::<TableArrays>()) else {
             return Ok(None);
         };
+        let row = row.view()?;
+        if self.predictor.work(&row) >= BRIEF_WORK {
+            return Ok(None);
+        }
         // Handing over the GIL would take longer than the row.
-        let scores =
-            self.predictor.predict(&row.view()?, model.n_rounds(), None, raw, &Threads::default());
+        let scores = self.predictor.predict(&row, model.n_rounds(), None, raw, &Threads::default());
         Ok(Some(match scores.map_err(raise)? {
             scores if scores.len() == 1 => PyArray1::from_slice(py, &scores).into_any(),
             scores => to_numpy(py, (1, scores.len()), scores).into_any(),
@@ -132,15 +136,9 @@ impl Model {
         n_jobs: Option<usize>,
     ) -> PyResult<()> {
         let (model, table, scores) = (self.inner(), table.view()?, scores.as_slice_mut()?);
-        let scores_len = scores.len();
         let added = py.detach(|| {
-            add_rounds(
-                model,
-                round..round + 1,
-                &table,
-                scores,
-                &threads(n_jobs, scores_len.saturating_mul(4))?,
-            )
+            let work = rounds_work(model, round..round + 1, table.n_rows())?;
+            add_rounds(model, round..round + 1, &table, scores, &threads(n_jobs, work)?)
         });
         added.map_err(raise)
     }

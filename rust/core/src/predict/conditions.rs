@@ -1,51 +1,31 @@
-//! For a block of rows, the set that reaches each boundary of each feature, as one bit a row.
+//! For a block of rows, the set that reaches each cut of each feature.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
-use fearless_simd::{prelude::*, u64x8};
+use fearless_simd::prelude::*;
 
-use super::features::{UsedFeatures, boundaries};
+use super::features::{Distinct, UsedFeatures, cuts};
 use crate::data::Table;
-use crate::kernels::keys::{Ranking, key};
+use crate::error::Result;
+use crate::kernels::descent::rows::{BLOCK_ROWS, RowSet};
+use crate::kernels::keys::{from_sort_key, sort_key};
+use crate::kernels::search::Ranking;
 use crate::kernels::vectorized;
 use crate::model::{Branch, Tree};
+use crate::threads::Threads;
 
-/// Up to this many boundaries for each vector lane, comparing with all of them beats a search.
-const COMPARES_PER_LANE: usize = 3;
-const WORDS: usize = 8;
-pub const BLOCK_ROWS: usize = 64 * WORDS;
+/// Up to this many cuts for each vector lane, comparing with all of them beats a search.
+const COMPARES_PER_LANE: usize = 4;
+/// The set that has no rows.
+const EMPTY: usize = 0;
+/// A set that is never read.
+const SPARE: usize = 1;
 
-/// Some of a block's rows.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-pub struct RowSet(pub [u64; WORDS]);
-
-impl RowSet {
-    pub const NONE: Self = Self([0; WORDS]);
-    pub const ALL: Self = Self([u64::MAX; WORDS]);
-
-    #[inline(always)]
-    pub fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        Self(std::array::from_fn(|word| combine(self.0[word], other.0[word])))
-    }
-
-    #[inline(always)]
-    pub fn xor(self, other: Self) -> Self {
-        self.zip(other, |a, b| a ^ b)
-    }
-
-    #[inline(always)]
-    fn toggle(&mut self, row: usize) {
-        self.0[row / 64] ^= 1 << (row % 64);
-    }
-}
-
-/// Numbers the sets. Set 0 is empty. Then each slot has one for each rank: the rows of at least
-/// that rank among its boundaries. Last, each split of many boundaries has a set of its own.
+/// Numbers the sets. After the two above, each slot has a set for its missing rows, and one for the
+/// rows that reach each of its cuts. Last, each split of many cuts has a set of its own.
 pub struct Conditions {
-    /// By slot: its first set, and its boundaries.
+    /// By slot: its first set, and its cuts.
     slots: Vec<(usize, Ranking)>,
     n_ranked: usize,
     /// The sets whose XOR makes each of the last sets.
@@ -53,136 +33,134 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    pub fn new(trees: &[Arc<Tree>], used: &UsedFeatures) -> Self {
-        let mut keys = vec![Vec::new(); used.len()];
-        for branch in trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.branch) {
-            keys[used.slot(branch.feature)].extend(boundaries(branch));
+    pub fn new(trees: &[Arc<Tree>], used: &UsedFeatures, threads: &Threads) -> Result<Self> {
+        let mut keys = vec![Distinct::default(); used.len()];
+        for tree in trees {
+            threads.check()?;
+            for branch in tree.nodes.iter().flat_map(|node| &node.branch) {
+                keys[used.slot(branch.feature)].extend(cuts(branch).map(sort_key));
+            }
         }
-        let (mut slots, mut n_ranked) = (Vec::new(), 1);
-        for mut keys in keys {
-            keys.sort_unstable();
-            keys.dedup();
-            slots.push((n_ranked, Ranking::new(&keys)));
-            n_ranked += keys.len() + 1;
+        let (mut slots, mut n_ranked) = (Vec::new(), SPARE + 1);
+        for keys in keys {
+            threads.check()?;
+            let cuts: Vec<f64> = keys.sorted().into_iter().map(from_sort_key).collect();
+            let first = n_ranked;
+            n_ranked += cuts.len() + 1;
+            slots.push((first, Ranking::new(cuts)));
         }
-        Self { slots, n_ranked, compounds: Vec::new() }
+        Ok(Self { slots, n_ranked, compounds: Vec::new() })
     }
 
-    /// Two sets whose XOR is the rows that would go right at a split of one of the trees.
-    pub fn add(&mut self, branch: &Branch, used: &UsedFeatures) -> [u32; 2] {
-        let (first, ranking) = &self.slots[used.slot(branch.feature)];
-        let mut sets = boundaries(branch).map(|key| (first + ranking.ranks([key])[0]) as u32);
-        if boundaries(branch).nth(2).is_none() {
-            return [sets.next().unwrap_or(0), sets.next().unwrap_or(0)];
+    /// The set of present rows, and the set of missing rows, that would go right at a split.
+    pub fn add(&mut self, branch: &Branch, used: &UsedFeatures) -> [usize; 2] {
+        let slot = used.slot(branch.feature);
+        let missing = if branch.missing_left { EMPTY } else { self.slots[slot].0 };
+        let mut sets = cuts(branch).map(|cut| self.own_set(slot, cut) as u32);
+        if cuts(branch).nth(1).is_none() {
+            return [sets.next().map_or(EMPTY, |set| set as usize), missing];
         }
-        self.compounds.push(sets.collect());
-        [self.n_sets() as u32 - 1, 0]
+        let parts = sets.collect();
+        self.compounds.push(parts);
+        [self.n_sets() - 1, missing]
     }
 
     pub fn n_sets(&self) -> usize {
         self.n_ranked + self.compounds.len()
     }
 
-    /// Finds every set for up to [`BLOCK_ROWS`] rows.
+    /// Finds every set for up to [`BLOCK_ROWS`] rows, and tells whether any value may be missing.
     pub fn evaluate(
         &self,
         used: &UsedFeatures,
         table: &Table,
         rows: Range<usize>,
+        buffer: &mut Vec<f64>,
         sets: &mut [RowSet],
-    ) {
-        let mut buffer = Vec::new();
-        if let Some(absent) = table.absent().map(key) {
-            // Every row starts at the rank of an absent entry, and a stored entry moves it.
-            let starts: Vec<_> = self
-                .slots
-                .iter()
-                .map(|(first, ranking)| first + ranking.ranks([absent])[0])
-                .collect();
+    ) -> bool {
+        if let Some(absent) = table.absent() {
+            // Every row starts in the set of an absent entry, and a stored entry moves it.
+            let starts: Vec<_> = (0..used.len()).map(|slot| self.own_set(slot, absent)).collect();
             sets.fill(RowSet::NONE);
             starts.iter().for_each(|&start| sets[start] = RowSet::ALL);
-            used.read(table, rows, &mut buffer, |slot, row, values| {
-                let (first, ranking) = &self.slots[slot];
+            used.read(table, rows, buffer, |slot, row, values| {
                 sets[starts[slot]].toggle(row);
-                sets[first + ranking.ranks([key(values[0])])[0]].toggle(row);
+                sets[self.own_set(slot, values[0])].toggle(row);
             });
-            vectorized!(for slot in 0..self.slots.len() {
-                accumulate(self.sets_of(slot, sets));
+            vectorized!(simd => for slot in 0..used.len() {
+                accumulate(simd, &mut self.sets_of(slot, sets)[1..]);
             });
         } else {
-            let mut keys = [0; BLOCK_ROWS];
-            used.read(table, rows, &mut buffer, |slot, _, values| {
-                let (ranking, sets) = (&self.slots[slot].1, self.sets_of(slot, sets));
-                let is_done = vectorized!(simd => {
-                    keys.iter_mut().zip(values).for_each(|(own, &value)| *own = key(value));
-                    let has_few = ranking.keys().len() <= COMPARES_PER_LANE * lanes(simd);
-                    match has_few {
-                        true => compare_rows(simd, ranking.keys(), &keys, &mut sets[1..]),
-                        false => sets.fill(RowSet::NONE),
-                    }
-                    has_few
+            let mut padded = [0.0; BLOCK_ROWS];
+            used.read(table, rows, buffer, |slot, _, values| {
+                let values = values.try_into().unwrap_or_else(|_| {
+                    padded[..values.len()].copy_from_slice(values);
+                    &padded
                 });
-                if !is_done {
-                    sort_rows(ranking, &keys, sets);
-                    vectorized!(accumulate(sets));
-                }
+                evaluate_column(&self.slots[slot].1, values, self.sets_of(slot, sets));
             });
         }
         let (ranked, compounds) = sets.split_at_mut(self.n_ranked);
-        vectorized!(for (set, parts) in compounds.iter_mut().zip(&self.compounds) {
-            *set = parts.iter().fold(RowSet::NONE, |set, &part| set.xor(ranked[part as usize]));
-        });
+        vectorized!(simd => {
+            for (set, parts) in compounds.iter_mut().zip(&self.compounds) {
+                let mut odd = RowSet::NONE.get(simd);
+                for &part in parts {
+                    odd ^= ranked[part as usize].get(simd);
+                }
+                *set = RowSet::new(odd);
+            }
+            self.slots.iter().any(|&(first, _)| !ranked[first].is_empty())
+        })
+    }
+
+    /// The set of the highest cut that a value reaches, or of the missing rows.
+    #[inline(always)]
+    fn own_set(&self, slot: usize, value: f64) -> usize {
+        let (first, ranking) = &self.slots[slot];
+        let rank = ranking.cuts().partition_point(|&cut| cut <= value);
+        std::hint::select_unpredictable((rank > 0) | value.is_nan(), first + rank, SPARE)
     }
 
     #[inline(always)]
     fn sets_of<'a>(&self, slot: usize, sets: &'a mut [RowSet]) -> &'a mut [RowSet] {
         let (first, ranking) = &self.slots[slot];
-        &mut sets[*first..][..=ranking.keys().len()]
+        &mut sets[*first..][..=ranking.cuts().len()]
     }
+}
+
+/// Finds the sets of one slot.
+fn evaluate_column(ranking: &Ranking, values: &[f64; BLOCK_ROWS], sets: &mut [RowSet]) {
+    vectorized!(simd => {
+        if ranking.cuts().len() <= COMPARES_PER_LANE * lanes(simd) {
+            for (set, &cut) in sets[1..].iter_mut().zip(ranking.cuts()) {
+                *set = RowSet::passing(simd, values, #[inline(always)] |values| values.simd_ge(cut));
+            }
+        } else {
+            sets.fill(RowSet::NONE);
+            sort_rows(ranking, values, sets);
+            accumulate(simd, &mut sets[1..]);
+        }
+        sets[0] = RowSet::passing(simd, values, #[inline(always)] |values| values.is_nan());
+    });
 }
 
 #[inline(always)]
 fn lanes<S: Simd>(_: S) -> usize {
-    S::u64s::LEN
+    S::f64s::LEN
 }
 
-/// Finds the rows that reach each boundary, by comparing every row with it.
-#[inline(always)]
-fn compare_rows<S: Simd>(
-    simd: S,
-    boundaries: &[u64],
-    keys: &[u64; BLOCK_ROWS],
-    sets: &mut [RowSet],
-) {
-    for (word, keys) in keys.as_chunks::<64>().0.iter().enumerate() {
-        for (set, &boundary) in sets.iter_mut().zip(boundaries) {
-            let bytes: &mut [u8; 8] = bytemuck::cast_mut(&mut set.0[word]);
-            for (byte, keys) in bytes.iter_mut().zip(keys.as_chunks::<8>().0) {
-                *byte = u64x8::load_array_ref(simd, keys).simd_ge(boundary).to_bitmask() as u8;
-            }
-            set.0[word] = u64::from_le(set.0[word]);
-        }
-    }
-}
-
-/// Puts each row in the set of its rank. Rows searched together lie in different words, so that
-/// equal ranks do not wait for each other.
+/// Puts each row in the set of its rank. Compiled for vectors, this would use slow gathers.
 #[inline(never)]
-fn sort_rows(ranking: &Ranking, keys: &[u64; BLOCK_ROWS], sets: &mut [RowSet]) {
-    for bit in 0..64 {
-        let ranks = ranking.ranks::<WORDS>(std::array::from_fn(|word| keys[word * 64 + bit]));
-        for (word, rank) in ranks.into_iter().enumerate() {
-            sets[rank].toggle(word * 64 + bit);
-        }
-    }
+fn sort_rows(ranking: &Ranking, values: &[f64; BLOCK_ROWS], sets: &mut [RowSet]) {
+    ranking.ranks(values, |row, rank| sets[rank].toggle(row));
 }
 
 /// Turns the rows of each rank into the rows of at least that rank.
 #[inline(always)]
-fn accumulate(sets: &mut [RowSet]) {
-    let mut above = RowSet::NONE;
+fn accumulate<S: Simd>(simd: S, sets: &mut [RowSet]) {
+    let mut above = RowSet::NONE.get(simd);
     for set in sets.iter_mut().rev() {
-        above = above.xor(*set);
-        *set = above;
+        above ^= set.get(simd);
+        *set = RowSet::new(above);
     }
 }

@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::transpose::{FloatRows, SIDE};
 use crate::data::Table;
 use crate::error::{Result, ensure};
-use crate::kernels::keys::{MISSING, key};
 use crate::model::{Branch, Condition, Model, Tree};
+use crate::threads::Threads;
 
 /// The direct lookup may have this many entries for each split.
 const LOOKUP_PER_SPLIT: usize = 64;
-const READ_TOGETHER: usize = 8;
+/// Reading a feature asks for the memory of the one this many slots on.
+const PREFETCH_SLOTS: usize = 32;
 const UNUSED: u32 = u32::MAX;
 
 /// The features in use, in rising order. A feature's position among them is its *slot*.
@@ -21,14 +23,15 @@ pub(crate) struct UsedFeatures {
 }
 
 impl UsedFeatures {
-    pub fn new(trees: &[Arc<Tree>]) -> Self {
-        let nodes = trees.iter().flat_map(|tree| &tree.nodes);
-        let mut features: Vec<u32> =
-            nodes.filter_map(|node| Some(node.branch.as_ref()?.feature)).collect();
-        let room = LOOKUP_PER_SPLIT * features.len();
-        features.sort_unstable();
-        features.dedup();
-        features.shrink_to_fit();
+    pub fn new(trees: &[Arc<Tree>], threads: &Threads) -> Result<Self> {
+        let (mut features, mut room) = (Distinct::default(), 0);
+        for tree in trees {
+            threads.check()?;
+            features
+                .extend(tree.nodes.iter().filter_map(|node| Some(node.branch.as_ref()?.feature)));
+            room += LOOKUP_PER_SPLIT * (tree.nodes.len() / 2);
+        }
+        let features = features.sorted();
         let mut lookup =
             vec![UNUSED; features.last().map_or(0, |&last| room.min(last as usize + 1))];
         for (slot, &feature) in features.iter().enumerate() {
@@ -36,7 +39,7 @@ impl UsedFeatures {
                 *entry = slot as u32;
             }
         }
-        Self { features, lookup }
+        Ok(Self { features, lookup })
     }
 
     pub fn len(&self) -> usize {
@@ -78,21 +81,71 @@ impl UsedFeatures {
                     }
                 }
             }
-        } else {
-            // The padding keeps the columns out of each other's cache sets.
-            let stride = rows.len() + 8;
-            buffer.resize(READ_TOGETHER * stride, 0.0);
-            for (group, features) in self.features.chunks(READ_TOGETHER).enumerate() {
-                table.read_many(features, rows.clone(), buffer, stride);
-                for index in 0..features.len() {
-                    visit(
-                        group * READ_TOGETHER + index,
-                        0,
-                        &buffer[index * stride..][..rows.len()],
-                    );
-                }
-            }
+            return;
         }
+        if rows.len() == 1 {
+            buffer.resize(self.len(), 0.0);
+            table.read_many(&self.features, rows, buffer, 1);
+            return buffer.chunks(1).enumerate().for_each(|(slot, value)| visit(slot, 0, value));
+        }
+        // The padding keeps the columns out of each other's cache sets.
+        let (n_rows, stride) = (rows.len(), rows.len().next_multiple_of(SIDE) + SIDE);
+        buffer.resize(SIDE * stride + SIDE, 0.0);
+        let aligned = buffer.as_ptr().align_offset(SIDE * size_of::<f64>()).min(SIDE);
+        let (out, mut slot) = (&mut buffer[aligned..], 0);
+        let floats = FloatRows::new(table, rows.start);
+        while slot < self.len() {
+            let features = &self.features[slot..self.len().min(slot + SIDE)];
+            let Some(floats) = &floats else {
+                table.read_many(features, rows.clone(), out, stride);
+                for (slot, values) in (slot..).zip(out.chunks(stride).take(features.len())) {
+                    visit(slot, 0, &values[..n_rows]);
+                }
+                slot += features.len();
+                continue;
+            };
+            let first = floats.copy_columns(features[0] as usize, n_rows, out, stride);
+            let count = features.partition_point(|&feature| (feature as usize) < first + SIDE);
+            // Memory is asked for in small parts, which arrive while `visit` works.
+            let ahead = slot + PREFETCH_SLOTS.min(self.len());
+            let (row, column) = (ahead / self.len() * n_rows, self.feature(ahead % self.len()));
+            let part = n_rows.div_ceil(count);
+            for (index, &feature) in features[..count].iter().enumerate() {
+                floats.prefetch(column, row + index * part, part);
+                visit(slot + index, 0, &out[(feature as usize - first) * stride..][..n_rows]);
+            }
+            slot += count;
+        }
+    }
+}
+
+/// Gathers values and drops the repeats as it goes, so that no one sort takes long.
+#[derive(Clone, Default)]
+pub(super) struct Distinct<T> {
+    values: Vec<T>,
+    n_sorted: usize,
+}
+
+impl<T: Ord> Distinct<T> {
+    const BATCH: usize = 1 << 12;
+
+    pub fn extend(&mut self, values: impl Iterator<Item = T>) {
+        self.values.extend(values);
+        if self.values.len() > 4 * self.n_sorted + Self::BATCH {
+            self.sort();
+        }
+    }
+
+    pub fn sorted(mut self) -> Vec<T> {
+        self.sort();
+        self.values.shrink_to_fit();
+        self.values
+    }
+
+    fn sort(&mut self) {
+        self.values.sort_unstable();
+        self.values.dedup();
+        self.n_sorted = self.values.len();
     }
 }
 
@@ -110,15 +163,14 @@ pub(crate) fn check_table(model: &Model, table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// A split as keys in rising order: a value goes right if it reaches an odd number of them.
-pub(super) fn boundaries(branch: &Branch) -> impl Iterator<Item = u64> {
+/// A split as rising cuts: a value that is not NaN goes right if it reaches an odd number of them.
+pub(super) fn cuts(branch: &Branch) -> impl Iterator<Item = f64> {
     let (first, levels) = match &branch.condition {
         Condition::Below(threshold) => (*threshold, &[][..]),
         Condition::In(levels) if branch.missing_left => (0.0, &levels[..]),
         Condition::In(levels) => (f64::NEG_INFINITY, &levels[..]),
     };
     // The last level takes in every larger value.
-    let end = |level: u32| level.checked_add(1).map_or(MISSING, |next| key(next.into()));
-    let levels = levels.iter().flat_map(move |&level| [key(level.into()), end(level)]);
-    std::iter::once(key(first)).chain(levels).chain(branch.missing_left.then_some(MISSING))
+    let ends = levels.iter().flat_map(|&level| [Some(level), level.checked_add(1)]);
+    std::iter::once(first).chain(ends.flatten().map(f64::from))
 }

@@ -1,28 +1,35 @@
 //! Some trees, and the choice between the two ways of finding their leaves.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::Sink;
-use super::conditions::BLOCK_ROWS;
 use super::features::UsedFeatures;
+use super::lazy::Lazy;
+use super::sink::Sink;
 use super::sweep::{self, Sweep};
-use super::walk::{Walk, depth};
+use super::walk::{WALKS, Walk, depth};
 use crate::data::Table;
 use crate::error::Result;
+use crate::kernels::descent::rows::BLOCK_ROWS;
 use crate::model::Tree;
 use crate::threads::Threads;
 
 // Rough costs, in processor cycles.
 const WALK_STEP: usize = 3;
 const SWEEP_NODE: usize = 3;
-const SWEEP_ROW: usize = 2;
-/// What ranking a value costs beyond reading it.
+const SWEEP_TREE: usize = 100;
+/// What a feature's sets cost for a block of a dense table, beyond reading it.
+const SWEEP_COLUMN: usize = 2 * BLOCK_ROWS;
+/// What ranking a sparse table's value costs.
 const SWEEP_VALUE: usize = 2;
+const PREPARE_NODE: usize = 100;
 /// The cycles in one of the steps that [`Threads::new`] counts.
 const STEP: usize = 8;
 
-const MAX_TASK_ROWS: usize = 16 * BLOCK_ROWS;
+/// Work of fewer steps than this is over before anyone could interrupt it.
+pub const BRIEF_WORK: usize = 1 << 20;
+
+pub const MAX_TASK_ROWS: usize = 16 * BLOCK_ROWS;
 const TASKS_PER_THREAD: usize = 8;
 
 /// Each way's form of the trees is made when it is first needed.
@@ -30,45 +37,73 @@ pub struct Forest {
     trees: Vec<Arc<Tree>>,
     used: UsedFeatures,
     total_depth: usize,
-    /// `None` if a tree is too large to sweep.
-    total_nodes: Option<usize>,
-    walk: OnceLock<Walk>,
-    sweep: OnceLock<Sweep>,
+    total_nodes: usize,
+    has_huge_tree: bool,
+    walk: Lazy<Walk>,
+    /// `None` if the trees have too many different splits.
+    sweep: Lazy<Option<Sweep>>,
 }
 
 impl Forest {
-    pub fn new(trees: &[Arc<Tree>]) -> Self {
-        let sizes = trees.iter().map(|tree| tree.nodes.len());
-        Self {
+    pub fn new(trees: &[Arc<Tree>], threads: &Threads) -> Result<Self> {
+        let depths = trees.iter().map(|tree| threads.check().map(|()| depth(tree)));
+        Ok(Self {
             trees: trees.to_vec(),
-            used: UsedFeatures::new(trees),
-            total_depth: trees.iter().map(|tree| depth(tree)).sum(),
-            total_nodes: sizes.map(|size| (size <= sweep::MAX_NODES).then_some(size)).sum(),
-            walk: OnceLock::new(),
-            sweep: OnceLock::new(),
-        }
+            used: UsedFeatures::new(trees, threads)?,
+            total_depth: depths.sum::<Result<_>>()?,
+            total_nodes: total_nodes(trees),
+            has_huge_tree: trees.iter().any(|tree| tree.nodes.len() > sweep::MAX_NODES),
+            walk: Lazy::new(),
+            sweep: Lazy::new(),
+        })
     }
 
-    pub fn trees(&self) -> &[Arc<Tree>] {
-        &self.trees
+    /// [`Self::work`] for trees that are not yet a forest, from their sizes alone. It errs high.
+    pub fn first_work(trees: &[Arc<Tree>], n_rows: usize) -> usize {
+        let n_nodes = total_nodes(trees);
+        let block =
+            SWEEP_NODE * n_nodes + SWEEP_COLUMN * n_nodes.min(32) + BLOCK_ROWS * trees.len();
+        (n_rows / BLOCK_ROWS).saturating_mul(block).saturating_add(PREPARE_NODE * n_nodes) / STEP
     }
 
-    /// About how many steps the table takes.
+    /// About how many steps the table takes, with any preparation. A lone task that is brief
+    /// counts as none, since the pool would only delay it.
     pub fn work(&self, table: &Table) -> usize {
         let (walk, sweep) = self.costs(table);
-        (walk.min(sweep).saturating_add(self.n_values(table))) / STEP
+        let is_ready =
+            if sweep < walk { self.sweep.get().is_some() } else { self.walk.get().is_some() };
+        let preparation = if is_ready { 0 } else { PREPARE_NODE * self.total_nodes };
+        let cycles = walk.min(sweep).saturating_add(self.n_values(table) + preparation);
+        let is_lone = table.n_rows() <= if sweep < walk { BLOCK_ROWS } else { 1 };
+        if is_lone && cycles / STEP < BRIEF_WORK { 0 } else { cycles / STEP }
+    }
+
+    /// Enough tasks to share evenly, each long enough to reuse its memory.
+    pub fn task_rows(&self, table: &Table, threads: &Threads) -> usize {
+        let (n_rows, (walk, sweep)) = (table.n_rows(), self.costs(table));
+        let unit = if sweep < walk {
+            BLOCK_ROWS
+        } else {
+            n_rows.div_ceil(threads.count()).clamp(1, WALKS)
+        };
+        let even = n_rows / (TASKS_PER_THREAD * threads.count());
+        even.next_multiple_of(unit).clamp(unit, MAX_TASK_ROWS)
     }
 
     /// The cycles that walking and sweeping the table would take, reading aside.
     fn costs(&self, table: &Table) -> (usize, usize) {
         let (n_rows, n_trees) = (table.n_rows(), self.trees.len());
         let walk = n_rows.saturating_mul(WALK_STEP * (self.total_depth + n_trees));
-        let sweep = self.total_nodes.map_or(usize::MAX, |n_nodes| {
-            let block = SWEEP_NODE * n_nodes + SWEEP_ROW * BLOCK_ROWS * n_trees;
-            let ranking = self.n_values(table).saturating_mul(SWEEP_VALUE);
-            n_rows.div_ceil(BLOCK_ROWS).saturating_mul(block).saturating_add(ranking)
-        });
-        (walk, sweep)
+        if self.has_huge_tree || matches!(self.sweep.get(), Some(None)) {
+            return (walk, usize::MAX);
+        }
+        let (columns, values) = match table.absent() {
+            Some(_) => (0, self.n_values(table).saturating_mul(SWEEP_VALUE)),
+            None => (SWEEP_COLUMN * self.used.len(), 0),
+        };
+        let block = SWEEP_NODE * self.total_nodes + SWEEP_TREE * n_trees + columns;
+        let rows = n_rows.saturating_mul(n_trees).saturating_add(values);
+        (walk, n_rows.div_ceil(BLOCK_ROWS).saturating_mul(block).saturating_add(rows))
     }
 
     fn n_values(&self, table: &Table) -> usize {
@@ -85,18 +120,17 @@ impl Forest {
         threads: &Threads,
     ) -> Result<()> {
         let (trees, used, (walk, sweep)) = (&self.trees, &self.used, self.costs(table));
-        if sweep < walk {
-            let sweep = self.sweep.get_or_init(|| Sweep::new(trees, used));
-            sweep.run(used, table, rows, n_trees, sink, threads)
-        } else {
-            let walk = self.walk.get_or_init(|| Walk::new(trees, used));
-            walk.run(used, table, rows, n_trees, sink, threads)
+        if sweep < walk
+            && let Some(sweep) =
+                self.sweep.get_or_make(threads, || Sweep::new(trees, used, threads))?
+        {
+            return sweep.run(used, table, rows, n_trees, sink, threads);
         }
+        let walk = self.walk.get_or_make(threads, || Walk::new(trees, used, threads))?;
+        walk.run(used, table, rows, n_trees, sink, threads)
     }
 }
 
-/// Whole blocks: enough tasks to share evenly, each long enough to reuse its memory.
-pub fn task_rows(n_rows: usize, threads: &Threads) -> usize {
-    let even = n_rows / (TASKS_PER_THREAD * threads.count());
-    even.next_multiple_of(BLOCK_ROWS).clamp(BLOCK_ROWS, MAX_TASK_ROWS)
+pub(crate) fn total_nodes(trees: &[Arc<Tree>]) -> usize {
+    trees.iter().map(|tree| tree.nodes.len()).sum()
 }

@@ -10,41 +10,50 @@
 mod conditions;
 mod features;
 mod forest;
+mod lazy;
+mod sink;
 mod sweep;
+mod transpose;
 mod walk;
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
 
 use crate::data::{Table, blocks, row_blocks};
 use crate::error::{Result, ensure};
-use crate::model::{Model, Tree, check_margin};
+use crate::model::{Model, check_margin};
 use crate::threads::Threads;
 pub(crate) use features::{UsedFeatures, check_table};
-use forest::{Forest, task_rows};
+pub use forest::BRIEF_WORK;
+pub(crate) use forest::total_nodes;
+use forest::{Forest, MAX_TASK_ROWS};
+pub(crate) use lazy::Lazy;
+use sink::{Nodes, Scores};
 
 /// A model made ready to predict, on first use. It can serve many threads at once.
 pub struct Predictor {
     model: Model,
-    forest: OnceLock<Forest>,
+    forest: Lazy<Forest>,
 }
 
 impl Predictor {
     pub fn new(model: Model) -> Self {
-        Self { model, forest: OnceLock::new() }
+        Self { model, forest: Lazy::new() }
     }
 
     pub fn model(&self) -> &Model {
         &self.model
     }
 
-    fn forest(&self) -> &Forest {
-        self.forest.get_or_init(|| Forest::new(self.model.trees()))
+    fn forest(&self, threads: &Threads) -> Result<&Forest> {
+        self.forest.get_or_make(threads, || Forest::new(self.model.trees(), threads))
     }
 
     /// About how many steps the table takes with all rounds, for [`Threads::new`].
     pub fn work(&self, table: &Table) -> usize {
-        self.forest().work(table)
+        match self.forest.get() {
+            Some(forest) => forest.work(table),
+            None => Forest::first_work(self.model.trees(), table.n_rows()),
+        }
     }
 
     /// Predictions from the first `n_rounds` rounds, one output after another.
@@ -74,21 +83,27 @@ impl Predictor {
         let (model, n_rows) = (&self.model, table.n_rows());
         margin.map_or(Ok(()), |margin| check_margin(margin, n_rows, model.n_outputs()))?;
         let n_trees = model.trees_of(0..n_rounds)?.end;
-        for_each_task(model, table, scores, threads, |rows, outputs| {
-            for (index, (output, &base)) in outputs.iter_mut().zip(model.base_score()).enumerate() {
-                output.fill(base);
-                let margin =
-                    margin.map_or(&[][..], |margin| &margin[index * n_rows + rows.start..]);
-                output.iter_mut().zip(margin).for_each(|(score, margin)| *score += margin);
-            }
-            if n_trees > 0 {
-                let mut sink = Scores { trees: model.trees(), outputs };
-                self.forest().run(table, rows, n_trees, &mut sink, threads)?;
-            }
-            if !raw {
-                model.link().apply_block(outputs);
-            }
-            Ok(())
+        // Even a lone task runs in the pool, which leaves this thread free to notice an interrupt.
+        threads.run(|| {
+            let forest = (n_trees > 0).then(|| self.forest(threads)).transpose()?;
+            for_each_task(model, forest, table, scores, threads, |rows, outputs| {
+                for (index, (output, &base)) in
+                    outputs.iter_mut().zip(model.base_score()).enumerate()
+                {
+                    output.fill(base);
+                    let margin =
+                        margin.map_or(&[][..], |margin| &margin[index * n_rows + rows.start..]);
+                    output.iter_mut().zip(margin).for_each(|(score, margin)| *score += margin);
+                }
+                if let Some(forest) = forest {
+                    let mut sink = Scores { trees: model.trees(), outputs };
+                    forest.run(table, rows, n_trees, &mut sink, threads)?;
+                }
+                if !raw {
+                    model.link().apply_block(outputs);
+                }
+                Ok(())
+            })
         })
     }
 
@@ -100,15 +115,21 @@ impl Predictor {
             n_rows.checked_mul(n_trees) == Some(nodes.len()),
             "the leaves do not fit the table"
         );
-        let size = task_rows(n_rows, threads);
-        let tasks = blocks(n_rows, size).zip(nodes.chunks_mut(size * n_trees.max(1)));
         threads.run(|| {
+            let forest = self.forest(threads)?;
+            let size = forest.task_rows(table, threads);
+            let tasks = blocks(n_rows, size).zip(nodes.chunks_mut(size * n_trees.max(1)));
             threads.try_map(tasks, |(rows, nodes)| {
-                self.forest().run(table, rows, n_trees, &mut Nodes { n_trees, nodes }, threads)
+                forest.run(table, rows, n_trees, &mut Nodes { n_trees, nodes }, threads)
             })
         })?;
         Ok(())
     }
+}
+
+/// About how many steps [`add_rounds`] takes, for [`Threads::new`].
+pub fn rounds_work(model: &Model, rounds: Range<usize>, n_rows: usize) -> Result<usize> {
+    Ok(Forest::first_work(&model.trees()[model.trees_of(rounds)?], n_rows))
 }
 
 /// Adds some rounds' leaves to raw `scores`, which are laid out one output after another.
@@ -119,16 +140,19 @@ pub fn add_rounds(
     scores: &mut [f64],
     threads: &Threads,
 ) -> Result<()> {
-    let forest = Forest::new(&model.trees()[model.trees_of(rounds)?]);
-    let trees = forest.trees();
-    for_each_task(model, table, scores, threads, |rows, outputs| {
-        forest.run(table, rows, trees.len(), &mut Scores { trees, outputs }, threads)
+    let trees = &model.trees()[model.trees_of(rounds)?];
+    threads.run(|| {
+        let forest = Forest::new(trees, threads)?;
+        for_each_task(model, Some(&forest), table, scores, threads, |rows, outputs| {
+            forest.run(table, rows, trees.len(), &mut Scores { trees, outputs }, threads)
+        })
     })
 }
 
 /// Shares out the rows, with their part of each output's scores.
 fn for_each_task(
     model: &Model,
+    forest: Option<&Forest>,
     table: &Table,
     scores: &mut [f64],
     threads: &Threads,
@@ -140,88 +164,11 @@ fn for_each_task(
         n_rows.checked_mul(model.n_outputs()) == Some(scores.len()),
         "the scores do not fit the table"
     );
-    let tasks = row_blocks(scores.chunks_mut(n_rows.max(1)), task_rows(n_rows, threads));
-    // Even a lone task runs in the pool, which leaves this thread free to notice an interrupt.
-    threads.run(|| threads.try_map(tasks, |(rows, mut outputs)| task(rows, &mut outputs)))?;
+    let columns = scores.chunks_mut(n_rows.max(1));
+    if n_rows == 1 {
+        return task(0..1, &mut columns.collect::<Vec<_>>());
+    }
+    let size = forest.map_or(MAX_TASK_ROWS, |forest| forest.task_rows(table, threads));
+    threads.try_map(row_blocks(columns, size), |(rows, mut outputs)| task(rows, &mut outputs))?;
     Ok(())
-}
-
-/// The value and the node of each leaf, under the numbers that a walk or a sweep gives them.
-#[derive(Default)]
-struct Leaves {
-    values: Vec<f64>,
-    nodes: Vec<i32>,
-}
-
-trait Sink {
-    /// Takes the leaves of one tree, for the task's rows from `first_row` on.
-    fn take(
-        &mut self,
-        tree: usize,
-        first_row: usize,
-        ends: &[impl Copy + Into<u32>],
-        leaves: &Leaves,
-    );
-
-    /// Takes one row's leaves, for the trees from `first_tree` on.
-    fn take_row(&mut self, first_tree: usize, row: usize, ends: &[u32], leaves: &Leaves) {
-        (first_tree..).zip(ends).for_each(|(tree, &end)| self.take(tree, row, &[end], leaves));
-    }
-}
-
-struct Scores<'a, 'b> {
-    trees: &'a [Arc<Tree>],
-    outputs: &'a mut [&'b mut [f64]],
-}
-
-impl Sink for Scores<'_, '_> {
-    fn take_row(&mut self, first_tree: usize, row: usize, ends: &[u32], leaves: &Leaves) {
-        let values = ends.iter().map(|&end| leaves.values[end as usize]);
-        match &mut *self.outputs {
-            [only] => only[row] = values.fold(only[row], |score, value| score + value),
-            outputs => self.trees[first_tree..]
-                .iter()
-                .zip(values)
-                .for_each(|(tree, value)| outputs[tree.output][row] += value),
-        }
-    }
-
-    #[inline(always)]
-    fn take(
-        &mut self,
-        tree: usize,
-        first_row: usize,
-        ends: &[impl Copy + Into<u32>],
-        leaves: &Leaves,
-    ) {
-        let scores = &mut self.outputs[self.trees[tree].output][first_row..][..ends.len()];
-        let values = &leaves.values[..];
-        // Fixed groups let the compiler unroll the loop despite its bounds checks.
-        let ((groups, rest), (grouped, others)) =
-            (scores.as_chunks_mut::<4>(), ends.as_chunks::<4>());
-        for (scores, ends) in groups.iter_mut().zip(grouped) {
-            let values = ends.map(|end| values[end.into() as usize]);
-            scores.iter_mut().zip(values).for_each(|(score, value)| *score += value);
-        }
-        rest.iter_mut().zip(others).for_each(|(score, &end)| *score += values[end.into() as usize]);
-    }
-}
-
-struct Nodes<'a> {
-    n_trees: usize,
-    nodes: &'a mut [i32],
-}
-
-impl Sink for Nodes<'_> {
-    fn take(
-        &mut self,
-        tree: usize,
-        first_row: usize,
-        ends: &[impl Copy + Into<u32>],
-        leaves: &Leaves,
-    ) {
-        for (row, &end) in (first_row..).zip(ends) {
-            self.nodes[row * self.n_trees + tree] = leaves.nodes[end.into() as usize];
-        }
-    }
 }

@@ -8,35 +8,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fearless_simd::{mask16x32, prelude::*, u16x32};
+use fearless_simd::prelude::*;
 
-use super::conditions::{BLOCK_ROWS, Conditions, RowSet};
+use super::conditions::Conditions;
 use super::features::UsedFeatures;
-use super::{Leaves, Sink};
+use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
+use crate::kernels::descent::rows::{BITS, BLOCK_ROWS, RowSet, numbers};
+use crate::kernels::descent::splits::{MAX_LEAVES, Split, Splits};
 use crate::kernels::vectorized;
 use crate::model::Tree;
 use crate::threads::Threads;
 
-/// The largest tree whose leaves have 16-bit numbers.
-pub const MAX_NODES: usize = 2 * u16::MAX as usize - 1;
-
-/// The sets of a stretch of this many leaves stay in the nearest cache.
-const NEAR_LEAVES: u16 = 128;
-
-struct Split {
-    /// See [`Conditions::add`].
-    right: [u32; 2],
-    first: u16,
-    middle: u16,
-    end: u16,
-}
+/// A tree larger than this is quicker to walk.
+pub const MAX_NODES: usize = 2 * MAX_LEAVES - 1;
 
 struct SweptTree {
-    /// By stretch of leaves, largest first: parents come before their children, and neighbours
-    /// seldom wait for each other.
-    splits: Vec<Split>,
+    /// Largest first: parents come before their children, and neighbours seldom wait for each other.
+    splits: Splits,
     /// By Gray code.
     leaves: Leaves,
 }
@@ -48,13 +38,21 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// No tree may have more than [`MAX_NODES`] nodes.
-    pub fn new(trees: &[Arc<Tree>], used: &UsedFeatures) -> Self {
-        let mut conditions = Conditions::new(trees, used);
-        let trees: Vec<_> =
-            trees.iter().map(|tree| SweptTree::new(tree, used, &mut conditions)).collect();
-        let most_leaves = trees.iter().map(|tree| tree.splits.len() + 1).max().unwrap_or(1);
-        Self { conditions, trees, most_leaves }
+    /// `None` if a tree has more than [`MAX_NODES`] nodes, or the splits need too many sets.
+    pub fn new(
+        trees: &[Arc<Tree>],
+        used: &UsedFeatures,
+        threads: &Threads,
+    ) -> Result<Option<Self>> {
+        let mut conditions = Conditions::new(trees, used, threads)?;
+        let mut swept = Vec::with_capacity(trees.len());
+        for tree in trees {
+            threads.check()?;
+            let Some(tree) = SweptTree::new(tree, used, &mut conditions) else { return Ok(None) };
+            swept.push(tree);
+        }
+        let most_leaves = swept.iter().map(|tree| tree.splits.len() + 1).max().unwrap_or(1);
+        Ok(Some(Self { conditions, trees: swept, most_leaves }))
     }
 
     /// Tells `sink` where the rows end in the first `n_trees` trees.
@@ -69,13 +67,13 @@ impl Sweep {
     ) -> Result<()> {
         let mut sets = vec![RowSet::NONE; self.conditions.n_sets()];
         let mut tails = vec![RowSet::ALL; self.most_leaves + 8];
-        let mut codes = [0; BLOCK_ROWS];
+        let (mut buffer, mut codes) = (Vec::new(), [0; BLOCK_ROWS]);
         for part in blocks(rows.len(), BLOCK_ROWS) {
-            threads.check()?;
             let source = rows.start + part.start..rows.start + part.end;
-            self.conditions.evaluate(used, table, source, &mut sets);
+            let has_missing = self.conditions.evaluate(used, table, source, &mut buffer, &mut sets);
             for (index, tree) in self.trees[..n_trees].iter().enumerate() {
-                vectorized!(simd => tree.find(simd, &sets, &mut tails, &mut codes));
+                threads.check()?;
+                vectorized!(simd => tree.find(simd, &sets, has_missing, &mut tails, &mut codes));
                 sink.take(index, part.start, &codes[..part.len()], &tree.leaves);
             }
         }
@@ -84,16 +82,16 @@ impl Sweep {
 }
 
 impl SweptTree {
-    fn new(tree: &Tree, used: &UsedFeatures, conditions: &mut Conditions) -> Self {
-        let mut n_leaves = vec![1u16; tree.nodes.len()];
+    fn new(tree: &Tree, used: &UsedFeatures, conditions: &mut Conditions) -> Option<Self> {
+        let mut n_leaves = vec![1usize; tree.nodes.len()];
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             if let Some(branch) = &node.branch {
                 n_leaves[index] = n_leaves[branch.left as usize..][..2].iter().sum();
             }
         }
-        let n_codes = usize::from(n_leaves[0]).next_power_of_two();
+        let n_codes = n_leaves[0].next_power_of_two();
         let mut leaves = Leaves { values: vec![0.0; n_codes], nodes: vec![0; n_codes] };
-        let mut firsts = vec![0u16; tree.nodes.len()];
+        let mut firsts = vec![0; tree.nodes.len()];
         let mut splits = Vec::with_capacity(tree.nodes.len() / 2);
         for (index, node) in tree.nodes.iter().enumerate() {
             let first = firsts[index];
@@ -101,16 +99,14 @@ impl SweptTree {
                 let left = branch.left as usize;
                 let (middle, end) = (first + n_leaves[left], first + n_leaves[index]);
                 (firsts[left], firsts[left + 1]) = (first, middle);
-                splits.push(Split { right: conditions.add(branch, used), first, middle, end });
+                splits.push(Split { first, middle, end, right: conditions.add(branch, used) });
             } else {
-                let code = usize::from(first ^ (first >> 1));
+                let code = first ^ (first >> 1);
                 (leaves.values[code], leaves.nodes[code]) = (node.value, index as i32);
             }
         }
-        splits.sort_by_key(|split| {
-            (split.first / NEAR_LEAVES, std::cmp::Reverse(split.end - split.first))
-        });
-        Self { splits, leaves }
+        splits.sort_by_key(|split| std::cmp::Reverse(split.end - split.first));
+        Some(Self { splits: Splits::new(&splits)?, leaves })
     }
 
     /// Writes each row's Gray code. `tails` holds T, whose first set stays full.
@@ -119,40 +115,26 @@ impl SweptTree {
         &self,
         simd: S,
         sets: &[RowSet],
+        has_missing: bool,
         tails: &mut [RowSet],
         codes: &mut [u16; BLOCK_ROWS],
     ) {
-        let n_leaves = self.splits.len() + 1;
-        tails[n_leaves..n_leaves + 8].fill(RowSet::NONE);
-        for split in &self.splits {
-            let right = sets[split.right[0] as usize].xor(sets[split.right[1] as usize]);
-            let turning = right.zip(tails[usize::from(split.first)], |a, b| a & b);
-            tails[usize::from(split.middle)] =
-                turning.zip(tails[usize::from(split.end)], |a, b| a | b);
+        tails[self.splits.len() + 1..][..8].fill(RowSet::NONE);
+        match has_missing {
+            true => self.splits.apply::<_, true>(simd, sets, tails),
+            false => self.splits.apply::<_, false>(simd, sets, tails),
         }
-        let mut planes = [RowSet::NONE; u16::BITS as usize + 1];
-        let mut low = [RowSet::NONE; 3];
-        let eights = tails[1..].as_chunks::<8>().0;
-        for (index, t) in eights[..(n_leaves - 1).div_ceil(8)].iter().enumerate() {
-            low[0] = low[0].xor(t[0].xor(t[2])).xor(t[4].xor(t[6]));
-            low[1] = low[1].xor(t[1].xor(t[5]));
-            low[2] = low[2].xor(t[3]);
-            let plane = &mut planes[3 + (index + 1).trailing_zeros() as usize];
-            *plane = plane.xor(t[7]);
+        let none = RowSet::NONE.get(simd);
+        let (mut planes, mut low) = ([none; BITS], [none; 3]);
+        let eights = &tails[1..].as_chunks::<8>().0[..self.splits.len().div_ceil(8)];
+        for (index, eight) in eights.iter().enumerate() {
+            let t = |at: usize| eight[at].get(simd);
+            low[0] ^= t(0) ^ t(2) ^ t(4) ^ t(6);
+            low[1] ^= t(1) ^ t(5);
+            low[2] ^= t(3);
+            planes[3 + (index + 1).trailing_zeros() as usize] ^= t(7);
         }
         planes[..3].copy_from_slice(&low);
-        let planes = &planes[..n_leaves.next_power_of_two().trailing_zeros() as usize];
-        for (word, codes) in codes.as_chunks_mut::<64>().0.iter_mut().enumerate() {
-            let mut halves = [u16x32::splat(simd, 0); 2];
-            for plane in planes.iter().rev() {
-                for (index, half) in halves.iter_mut().enumerate() {
-                    let is_set = mask16x32::from_bitmask(simd, plane.0[word] >> (32 * index));
-                    // A true lane is -1.
-                    *half = *half + *half - is_set.to_vector().cast_unsigned();
-                }
-            }
-            halves[0].store_slice(&mut codes[..32]);
-            halves[1].store_slice(&mut codes[32..]);
-        }
+        numbers(planes, codes);
     }
 }

@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::features::{UsedFeatures, boundaries};
-use super::{Leaves, Sink};
+use super::features::{UsedFeatures, cuts};
+use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
-use crate::kernels::descent::{Step, Steps};
-use crate::kernels::keys::key;
+use crate::kernels::descent::steps::{Step, Steps};
+use crate::kernels::keys::{MISSING, key};
 use crate::model::{Condition, Tree};
 use crate::threads::Threads;
 
 /// The pairs of a row and a tree that walk together.
-const WALKS: usize = 64;
+pub const WALKS: usize = 64;
 /// Wide data is read in fewer rows at a time, so that this many values stay in the cache.
 const TILE_VALUES: usize = 1 << 14;
 /// The `column` of a split on a set of levels.
@@ -28,15 +28,17 @@ pub struct Walk {
     /// By tree.
     roots: Vec<u32>,
     depths: Vec<usize>,
-    /// The column and the [`boundaries`] of each split on levels.
+    /// The column and the keys of the [`cuts`] of each split on levels.
     sets: Vec<(usize, Vec<u64>)>,
 }
 
 impl Walk {
-    pub fn new(trees: &[Arc<Tree>], used: &UsedFeatures) -> Self {
+    pub fn new(trees: &[Arc<Tree>], used: &UsedFeatures, threads: &Threads) -> Result<Self> {
         let (mut steps, mut roots, mut sets) = (Vec::new(), Vec::new(), Vec::new());
-        let mut leaves = Leaves::default();
+        let (mut leaves, mut depths) = (Leaves::default(), Vec::new());
         for tree in trees {
+            threads.check()?;
+            depths.push(depth(tree));
             let root = steps.len() as u32;
             roots.push(root);
             leaves.values.extend(tree.nodes.iter().map(|node| node.value));
@@ -51,14 +53,15 @@ impl Walk {
                     let cut = key(threshold) + u64::from(shift);
                     return Step { cut, column: column as u32 + shift, left };
                 }
-                sets.push((column, boundaries(branch).collect()));
+                let mut keys: Vec<u64> = cuts(branch).map(key).collect();
+                keys.extend((branch.missing_left == (keys.len() % 2 == 1)).then_some(MISSING));
+                sets.push((column, keys));
                 Step { cut: sets.len() as u64 - 1, column: SET, left }
             }));
         }
         // With no trees, a lone leaf that no walk visits.
         steps.extend(trees.is_empty().then_some(Step { cut: u64::MAX, column: 1, left: 0 }));
-        let steps = Steps::new(steps);
-        Self { steps, leaves, roots, depths: trees.iter().map(|tree| depth(tree)).collect(), sets }
+        Ok(Self { steps: Steps::new(steps), leaves, roots, depths, sets })
     }
 
     /// Tells `sink` where the rows end in the first `n_trees` trees.
@@ -154,14 +157,19 @@ impl Walk {
         row_of: impl Fn(usize) -> &'a [u64],
     ) {
         let depth = self.depths[trees].iter().copied().max().unwrap_or(0);
-        self.steps.descend(at, depth, row_of, |step, row| self.leaves_set(step, row));
+        match self.sets.is_empty() {
+            // With no call in the loop, its walks stay in registers.
+            true => self.steps.descend(at, depth, row_of, |_, _| unreachable!()),
+            false => self.steps.descend(at, depth, row_of, |step, row| self.leaves_set(step, row)),
+        }
     }
 
     /// Whether a row goes right at a [`SET`], whose column is past any row's end.
     #[cold]
+    #[inline(never)]
     fn leaves_set(&self, step: &Step, row: &[u64]) -> bool {
-        let (column, boundaries) = &self.sets[step.cut as usize];
-        boundaries.partition_point(|&boundary| boundary <= row[*column]) % 2 == 1
+        let (column, cuts) = &self.sets[step.cut as usize];
+        cuts.partition_point(|&cut| cut <= row[*column]) % 2 == 1
     }
 }
 

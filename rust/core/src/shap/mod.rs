@@ -7,53 +7,78 @@
 //! - ∫₀¹ v P gᵢ dt to feature i, and
 //! - ½ ∫₀¹ v P gᵢ gⱼ dt to the interaction of i and j.
 //!
-//! These are polynomials, so Gauss-Legendre quadrature is exact. For each of its points, one
-//! depth-first pass carries P down the tree and the *sum* of v P back up. Each edge is credited
-//! with that sum times its change in g, which telescopes where a feature repeats. Where o = 0,
-//! g is -1 / (1 - t) whatever z is, so nothing is ever divided by a cover of zero.
+//! These are polynomials, so Gauss-Legendre quadrature is exact.
+//!
+//! A split multiplies P by r on its left and by 1 - r on its right. With s the left child's share,
+//! and z, o and f those of its feature above it, r = s + e t / f. A row's *lean* e is o (1 - s) if
+//! it goes left, and -o s if not. So one depth-first pass carries P down the tree, and carries up
+//! the *mean* U = r U(left) + (1 - r) U(right) of the leaves. The sum over leaves of v P g is a
+//! derivative in t, so each split adds P (U(left) - U(right)) dr/dt to its feature, where
+//! dr/dt = e z / f². Since f ≥ t, nothing is ever divided by a cover of zero.
 
 mod block;
+mod line;
 mod paths;
 mod quadrature;
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use crate::data::{Table, blocks};
 use crate::error::{Result, ensure};
 use crate::model::{Model, check_margin};
-use crate::predict::{UsedFeatures, check_table};
+use crate::predict::{Lazy, UsedFeatures, check_table, total_nodes};
 use crate::threads::Threads;
-use block::{Block, LANES, MAX_ROWS, pair};
+use block::{Block, pair};
+use line::ROWS;
 use paths::Paths;
-use quadrature::Point;
+use quadrature::{PASS_POINTS, Points, n_points};
 
-/// A model made ready to explain its raw scores. It can serve many threads at once.
+/// The steps that a node takes, for a block of rows.
+const NODE_STEPS: usize = 8;
+
+/// A model made ready to explain its raw scores, on first use. It can serve many threads at once.
 pub struct Explainer {
     model: Model,
+    n_nodes: usize,
+    plan: Lazy<Plan>,
+}
+
+/// What does not depend on the rows.
+struct Plan {
     used: UsedFeatures,
-    /// By tree.
-    paths: Vec<Paths>,
-    /// By output.
-    trees: Vec<Vec<usize>>,
-    /// By number of points. A long rule is slow to find, so it waits for a call that can be stopped.
-    rules: OnceLock<BTreeMap<usize, Vec<Point>>>,
+    /// By output: its trees.
+    trees: Vec<Vec<Paths>>,
+    /// By number of points.
+    rules: BTreeMap<usize, Vec<Points>>,
+    max_depth: usize,
+}
+
+impl Plan {
+    fn new(model: &Model, threads: &Threads) -> Result<Self> {
+        let used = UsedFeatures::new(model.trees(), threads)?;
+        let (mut latest, mut rules, mut max_depth) = (vec![0; used.len()], BTreeMap::new(), 0);
+        let mut trees: Vec<_> = (0..model.n_outputs()).map(|_| Vec::new()).collect();
+        for tree in model.trees() {
+            let paths = Paths::new(tree, &used, &mut latest, threads)?;
+            rules.insert(n_points(paths.n_distinct), Vec::new());
+            max_depth = max_depth.max(paths.depth);
+            trees[tree.output].push(paths);
+        }
+        for (&count, rule) in &mut rules {
+            *rule = quadrature::rule(count, threads)?;
+        }
+        Ok(Self { used, trees, rules, max_depth })
+    }
 }
 
 impl Explainer {
     pub fn new(model: Model) -> Self {
-        let used = UsedFeatures::new(model.trees());
-        let mut latest = vec![0; used.len()];
-        let paths = model.trees().iter().map(|tree| Paths::new(tree, &used, &mut latest)).collect();
-        let mut trees = vec![Vec::new(); model.n_outputs()];
-        model.trees().iter().enumerate().for_each(|(index, tree)| trees[tree.output].push(index));
-        Self { model, used, paths, trees, rules: OnceLock::new() }
+        Self { n_nodes: total_nodes(model.trees()), model, plan: Lazy::new() }
     }
 
     /// About how many steps it takes to explain so many rows, for [`Threads::new`].
     pub fn work(&self, n_rows: usize) -> usize {
-        let steps: usize = self.paths.iter().map(|paths| paths.edges.len() * paths.n_points).sum();
-        steps.saturating_mul(n_rows.div_ceil(LANES))
+        (NODE_STEPS * self.n_nodes).saturating_mul(n_rows.div_ceil(ROWS))
     }
 
     /// Writes SHAP values into zeros of shape (rows, outputs, features + 1). The last of each
@@ -96,31 +121,31 @@ impl Explainer {
             n_rows.checked_mul(n_outputs * size) == Some(zeros.len()),
             "the result does not fit the table"
         );
-        let max_depth = self.paths.iter().map(|paths| paths.depth).max().unwrap_or(0);
-        let task_rows =
-            n_rows.div_ceil(threads.count()).next_multiple_of(LANES).clamp(LANES, MAX_ROWS);
-        let tasks = blocks(n_rows, task_rows).zip(zeros.chunks_mut(task_rows * n_outputs * size));
+        let tasks = blocks(n_rows, ROWS).zip(zeros.chunks_mut(ROWS * n_outputs * size));
         threads.run(|| {
-            let rules = self.rules(threads)?;
             threads.try_map(tasks, |(rows, results)| {
-                let mut block = Block::new(table, rows.clone(), &self.used, max_depth, with_pairs)?;
-                for (output, trees) in self.trees.iter().enumerate() {
+                let plan = self.plan.get_or_make(threads, || Plan::new(&self.model, threads))?;
+                let max_points = plan.rules.keys().last().map_or(0, |&most| most.min(PASS_POINTS));
+                let mut block = Block::new(
+                    table,
+                    rows.clone(),
+                    &plan.used,
+                    (plan.max_depth, max_points),
+                    with_pairs,
+                )?;
+                for (output, trees) in plan.trees.iter().enumerate() {
                     let mut expected = self.model.base_score()[output];
-                    block.clear();
-                    for &tree in trees {
-                        let paths = &self.paths[tree];
-                        block.add(
-                            &self.model.trees()[tree],
-                            paths,
-                            &rules[&paths.n_points],
-                            threads,
-                        )?;
+                    block.clear(threads)?;
+                    for paths in trees {
+                        for points in &plan.rules[&n_points(paths.n_distinct)] {
+                            block.add(paths, points, threads)?;
+                        }
                         expected += paths.expected;
                     }
                     for (at, row) in rows.clone().enumerate() {
                         threads.check()?;
                         let result = &mut results[(at * n_outputs + output) * size..][..size];
-                        self.write(&block, at, result);
+                        self.write(&plan.used, &block, at, result);
                         result[size - 1] =
                             expected + margin.map_or(0.0, |margin| margin[output * n_rows + row]);
                     }
@@ -131,32 +156,19 @@ impl Explainer {
         Ok(())
     }
 
-    fn rules(&self, threads: &Threads) -> Result<&BTreeMap<usize, Vec<Point>>> {
-        if let Some(rules) = self.rules.get() {
-            return Ok(rules);
-        }
-        let mut rules: BTreeMap<_, _> =
-            self.paths.iter().map(|paths| (paths.n_points, Vec::new())).collect();
-        for (&count, rule) in &mut rules {
-            let point = |index| threads.check().map(|()| quadrature::point(index, count));
-            *rule = (0..count).map(point).collect::<Result<_>>()?;
-        }
-        Ok(self.rules.get_or_init(|| rules))
-    }
-
     /// Copies one row's sums out of the block.
-    fn write(&self, block: &Block, at: usize, result: &mut [f64]) {
+    fn write(&self, used: &UsedFeatures, block: &Block, at: usize, result: &mut [f64]) {
         let side = self.model.n_features() + 1;
-        for slot in 0..self.used.len() {
-            let (feature, mut own) = (self.used.feature(slot), block.singles.values(slot)[at]);
+        for slot in 0..used.len() {
+            let (feature, mut own) = (used.feature(slot), block.singles[slot].0[at]);
             let Some(pairs) = &block.pairs else {
                 result[feature] = own;
                 continue;
             };
             let line = &mut result[feature * side..][..side];
-            for other in (0..self.used.len()).filter(|&other| other != slot) {
-                let shared = pairs.values(pair(slot, other))[at] / 2.0;
-                line[self.used.feature(other)] = shared;
+            for other in (0..used.len()).filter(|&other| other != slot) {
+                let shared = pairs[pair(slot, other)].0[at] / 2.0;
+                line[used.feature(other)] = shared;
                 own -= shared;
             }
             line[feature] = own;

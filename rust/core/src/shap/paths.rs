@@ -1,79 +1,95 @@
 //! What the paths through a tree have in common for every row.
 
-use crate::model::Tree;
+use crate::error::Result;
+use crate::model::{Branch, Tree};
 use crate::predict::UsedFeatures;
+use crate::threads::Threads;
 
-/// The step from a split to one of its children.
-pub struct Edge {
-    /// The split's node.
-    pub parent: u32,
-    pub is_left: bool,
-    /// The slot of the split's feature.
+pub struct Split {
+    /// A copy, so that a pass reads its memory in order.
+    pub branch: Branch,
     pub slot: u32,
-    /// 1 for the root's edges.
+    /// Which child of its parent the split is.
+    pub is_right: bool,
+    /// 1 for the root.
     pub depth: u32,
-    /// The depth of the nearest edge above on the same feature, or 0.
+    /// The depth of the nearest split above on the same feature, or 0.
     pub previous: u32,
     /// The feature's place among the path's distinct features, in order of first use.
     pub rank: u32,
-    /// The number of distinct features on the path, this edge's included.
+    /// The number of distinct features on the path, this split's included.
     pub n_distinct: u32,
-    /// The child's share of the split's cover.
-    pub share: f64,
-    /// The child's value if it is a leaf.
-    pub value: Option<f64>,
+    /// The product of the cover shares along the feature's splits above.
+    pub z: f64,
+    /// By child: its share of the split's cover, and its value if it is a leaf.
+    pub shares: [f64; 2],
+    pub leaves: [Option<f64>; 2],
 }
 
 pub struct Paths {
     /// In depth-first order.
-    pub edges: Vec<Edge>,
+    pub splits: Vec<Split>,
     pub depth: usize,
-    /// The number of quadrature points that are exact for the longest path.
-    pub n_points: usize,
+    /// The most distinct features on one path.
+    pub n_distinct: usize,
     /// The mean of the leaves, by cover.
     pub expected: f64,
 }
 
 impl Paths {
     /// `latest` has a zero for each slot, and is left so.
-    pub fn new(tree: &Tree, features: &UsedFeatures, latest: &mut [u32]) -> Self {
-        let mut edges: Vec<Edge> = Vec::with_capacity(tree.nodes.len() - 1);
-        // The edges from the root down, each with the share of all cover that passes through it.
-        let mut path: Vec<(usize, f64)> = Vec::new();
-        let mut expected = if tree.nodes.len() == 1 { tree.nodes[0].value } else { 0.0 };
-        let mut pending = vec![(0, false, 1), (0, true, 1)];
-        while let Some((parent, is_left, depth)) = pending.pop() {
-            let Some(branch) = &tree.nodes[parent].branch else { continue };
+    pub fn new(
+        tree: &Tree,
+        features: &UsedFeatures,
+        latest: &mut [u32],
+        threads: &Threads,
+    ) -> Result<Self> {
+        let mut splits: Vec<Split> = Vec::with_capacity(tree.nodes.len() / 2);
+        // The splits from the root down, each with the side that the path takes.
+        let mut path: Vec<(usize, usize)> = Vec::new();
+        let mut expected = 0.0;
+        // Each node comes with its side, its depth and the share of all cover that reaches it.
+        let mut pending = vec![(0, 0, 1, 1.0)];
+        while let Some((node, side, depth, reach)) = pending.pop() {
+            let Some(branch) = &tree.nodes[node].branch else {
+                expected += reach * tree.nodes[node].value;
+                continue;
+            };
+            threads.check()?;
             for (left_behind, _) in path.drain(depth as usize - 1..).rev() {
-                latest[edges[left_behind].slot as usize] = edges[left_behind].previous;
+                latest[splits[left_behind].slot as usize] = splits[left_behind].previous;
             }
-            let child = branch.left as usize + usize::from(!is_left);
-            let sibling = branch.left as usize + usize::from(is_left);
-            let share = share(tree.nodes[child].cover, tree.nodes[sibling].cover);
-            let (n_above, reach) =
-                path.last().map_or((0, 1.0), |&(edge, reach)| (edges[edge].n_distinct, reach));
-            let slot = features.slot(branch.feature);
+            let n_above = path.last_mut().map_or(0, |(parent, taken)| {
+                *taken = side;
+                splits[*parent].n_distinct
+            });
+            let (left, slot) = (branch.left as usize, features.slot(branch.feature));
             let previous = std::mem::replace(&mut latest[slot], depth);
-            let value = tree.nodes[child].branch.is_none().then_some(tree.nodes[child].value);
-            expected += reach * share * value.unwrap_or(0.0);
-            path.push((edges.len(), reach * share));
-            edges.push(Edge {
-                parent: parent as u32,
-                is_left,
+            let (rank, z) = previous.checked_sub(1).map_or((n_above, 1.0), |at| {
+                let (above, taken) = path[at as usize];
+                (splits[above].rank, splits[above].z * splits[above].shares[taken])
+            });
+            let children = [&tree.nodes[left], &tree.nodes[left + 1]];
+            let shares = [0, 1].map(|side| share(children[side].cover, children[1 - side].cover));
+            path.push((splits.len(), 0));
+            splits.push(Split {
+                branch: branch.clone(),
                 slot: slot as u32,
+                is_right: side == 1,
                 depth,
                 previous,
-                rank: previous.checked_sub(1).map_or(n_above, |at| edges[path[at as usize].0].rank),
+                rank,
                 n_distinct: n_above + u32::from(previous == 0),
-                share,
-                value,
+                z,
+                shares,
+                leaves: children.map(|child| child.branch.is_none().then_some(child.value)),
             });
-            pending.extend([(child, false, depth + 1), (child, true, depth + 1)]);
+            pending.extend([1, 0].map(|side| (left + side, side, depth + 1, reach * shares[side])));
         }
-        path.iter().for_each(|&(edge, _)| latest[edges[edge].slot as usize] = 0);
-        let most = |field: fn(&Edge) -> u32| edges.iter().map(field).max().unwrap_or(0) as usize;
-        let (depth, n_distinct) = (most(|edge| edge.depth), most(|edge| edge.n_distinct));
-        Self { edges, depth, n_points: n_distinct.div_ceil(2), expected }
+        path.iter().for_each(|&(split, _)| latest[splits[split].slot as usize] = 0);
+        let most = |field: fn(&Split) -> u32| splits.iter().map(field).max().unwrap_or(0) as usize;
+        let (depth, n_distinct) = (most(|split| split.depth), most(|split| split.n_distinct));
+        Ok(Self { splits, depth, n_distinct, expected })
     }
 }
 

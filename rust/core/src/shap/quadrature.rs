@@ -2,24 +2,55 @@
 
 use std::f64::consts::PI;
 
+use crate::data::blocks;
+use crate::error::Result;
+use crate::threads::Threads;
+
 /// Newton's method doubles the correct digits of a first guess that has two.
 const NEWTON_STEPS: usize = 5;
 
-#[derive(Clone, Copy)]
-pub struct Point {
-    pub t: f64,
-    pub weight: f64,
+/// One pass over a tree takes up to this many points.
+pub const PASS_POINTS: usize = 8;
+
+#[derive(Default)]
+pub struct Points {
+    pub count: usize,
+    pub t: [f64; PASS_POINTS],
+    pub weights: [f64; PASS_POINTS],
+    /// g where o = 0, which is -1 / (1 - t) for any z.
+    pub stray_slopes: [f64; PASS_POINTS],
 }
 
-/// One of the `count` points that together integrate any polynomial of degree below `2 * count`.
-pub fn point(index: usize, count: usize) -> Point {
+/// Enough points for paths of so many features. A long rule is slow to find, so its count is
+/// rounded up by as much as an eighth, for trees to share it.
+pub fn n_points(n_distinct: usize) -> usize {
+    let least = n_distinct.div_ceil(2);
+    least.next_multiple_of((least.next_power_of_two() / 16).max(1))
+}
+
+/// The `count` points that together integrate any polynomial of degree below `2 * count`, by pass.
+pub fn rule(count: usize, threads: &Threads) -> Result<Vec<Points>> {
+    let pass = |indexes: std::ops::Range<usize>| {
+        threads.check()?;
+        let mut points =
+            Points { count: indexes.len(), t: [0.5; PASS_POINTS], ..Points::default() };
+        for (at, index) in indexes.enumerate() {
+            (points.t[at], points.weights[at]) = point(index, count);
+        }
+        Ok(Points { stray_slopes: points.t.map(|t| -1.0 / (1.0 - t)), ..points })
+    };
+    blocks(count, PASS_POINTS).map(pass).collect()
+}
+
+/// A point's place and weight.
+fn point(index: usize, count: usize) -> (f64, f64) {
     let mut x = libm::cos(PI * (index as f64 + 0.75) / (count as f64 + 0.5));
     for _ in 0..NEWTON_STEPS {
         let (value, slope) = legendre(count, x);
         x -= value / slope;
     }
     let slope = legendre(count, x).1;
-    Point { t: (1.0 - x) / 2.0, weight: 1.0 / ((1.0 - x) * (1.0 + x) * slope * slope) }
+    ((1.0 - x) / 2.0, 1.0 / ((1.0 - x) * (1.0 + x) * slope * slope))
 }
 
 /// The Legendre polynomial and its derivative, by Bonnet's recursion.
@@ -40,7 +71,7 @@ mod tests {
         for count in [1, 2, 3, 7, 40, 500] {
             let points: Vec<_> = (0..count).map(|index| point(index, count)).collect();
             for power in 0..2 * count as i32 {
-                let sum: f64 = points.iter().map(|p| p.weight * p.t.powi(power)).sum();
+                let sum: f64 = points.iter().map(|(t, weight)| weight * t.powi(power)).sum();
                 assert!((sum * f64::from(power + 1) - 1.0).abs() < 1e-12, "{count} {power}");
             }
         }

@@ -49,7 +49,7 @@ fuzz_target!(|file: &[u8]| {
 fn check(model: &Model, n_rows: usize, threads: &Threads) {
     let (mut random, width) = (Rng::with_seed(0), model.n_features());
     let x = Array2::from_shape_simple_fn((n_rows, width), || random.choice(CELLS).unwrap());
-    let mut expected = model.start_scores(n_rows, None).unwrap();
+    let mut expected = model.start_scores(n_rows, None, threads).unwrap();
     for tree in model.trees() {
         for (score, row) in expected[tree.output * n_rows..].iter_mut().zip(x.rows()) {
             let mut node = &tree.nodes[0];

@@ -1,13 +1,11 @@
-"""Forks, interrupts, limits on cores, and damaged files."""
+"""Forks, interrupts, kills, threads and leaks."""
 
-import json
-import os
+import copy
+import pickle
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -16,20 +14,7 @@ from numpy.testing import assert_array_equal
 
 import rboost
 from random_problems import assert_same_model, regression
-
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process controls")
-
-PREAMBLE = """
-import os, numpy as np, rboost
-X = np.random.default_rng(0).normal(size=(20_000, 5))
-def fit(**params):
-    return rboost.Booster(n_estimators=3, **params).fit(X, X[:, 0])
-"""
-
-
-def run_script(body):
-    script = PREAMBLE + textwrap.dedent(body)
-    return subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).strip()
+from scripts import on_linux, run_script
 
 
 @on_linux
@@ -58,9 +43,15 @@ def test_threads_follow_the_cores_that_the_process_may_use():
 
 @contextmanager
 def interrupted_promptly(after=0.3):
-    timer = threading.Timer(after, signal.raise_signal, [signal.SIGINT])
+    def clocks():
+        return np.array([time.monotonic(), time.process_time()])
+
+    def interrupt():
+        sent.append(clocks())
+        signal.raise_signal(signal.SIGINT)
+
+    sent, timer = [], threading.Timer(after, interrupt)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    started = time.monotonic()
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -68,7 +59,8 @@ def interrupted_promptly(after=0.3):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - started < after + 1
+    # A busy machine stretches the first clock, and threads add up on the second.
+    assert min(clocks() - sent[0]) < 1
 
 
 def test_an_interrupted_fit_keeps_its_finished_rounds(rng):
@@ -113,79 +105,163 @@ def test_a_long_prediction_can_be_interrupted(method, rng):
         getattr(model, method)(many)
 
 
-@pytest.fixture
-def saved(rng, tmp_path):
-    X, y = regression(rng)
-    model = rboost.Booster(n_estimators=2, max_depth=2, categorical_features=[2])
-    model.fit(X, y + 3 * (X[:, 2] == 1), eval_set=[(X, y)]).save(tmp_path / "model.json")
-    return model, X, tmp_path / "model.json"
+def test_a_round_of_thousands_of_classes_can_be_interrupted(rng):
+    X, y = rng.normal(size=(10_000, 5)), np.arange(10_000) % 2000
+    with interrupted_promptly(after=0.05):
+        rboost.Booster(objective="softmax", n_jobs=1).fit(X, y)
 
 
-def test_line_ends_and_a_byte_order_mark_change_nothing(saved):
-    model, X, path = saved
-    indented = json.dumps(json.loads(path.read_text()), indent=1)
-    path.write_text(indented, encoding="utf-8-sig", newline="\r\n")
-    assert_array_equal(rboost.Booster.load(path).predict(X), model.predict(X))
-
-
-def test_a_truncated_file_is_refused(saved):
-    path = saved[2]
-    whole = path.read_bytes().rstrip()
-    for length in range(0, len(whole), 13):
-        path.write_bytes(whole[:length])
-        with pytest.raises(ValueError, match="model"):
+def test_saving_and_exporting_a_huge_model_can_be_interrupted(rng, tmp_path):
+    X, y = regression(rng, 4000)
+    tree = rboost.Booster(n_estimators=1, max_depth=None, reg_lambda=0, n_jobs=1).fit(X, y)
+    tree.save(path := tmp_path / "model.json")
+    start, _, rounds = path.read_text().partition('"rounds":[')
+    path.write_text(start + '"rounds":[' + ",".join([rounds.removesuffix("]}")] * 150) + "]}")
+    with interrupted_promptly(after=0.03):
+        while True:
             rboost.Booster.load(path)
+    model = rboost.Booster.load(path)
+    for write in model.save, model.to_xgboost:
+        with interrupted_promptly(after=0.03):
+            write(tmp_path / "copy.json")
+    assert [file.name for file in tmp_path.iterdir()] == ["model.json"]
 
 
-def test_a_newer_format_is_refused(saved):
-    path = saved[2]
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 999}))
-    with pytest.raises(ValueError, match="version 999"):
-        rboost.Booster.load(path)
-
-
-def places(container):
-    keys = container if isinstance(container, dict) else range(len(container))
-    for key in keys:
-        yield container, key
-        if isinstance(container[key], dict | list):
-            yield from places(container[key])
-
-
-def test_a_file_with_any_value_replaced_is_refused_or_works(saved):
-    _, X, path = saved
-    document = json.loads(path.read_text())
-    del document["metadata"]["parameters"]  # They are checked when they are used.
-    n_refused = 0
-    for container, key in places(document):
-        original = container[key]
-        for container[key] in (-1, 0, 2**31 - 1, "text", None, []):
-            path.write_text(json.dumps(document))
-            try:
-                model = rboost.Booster.load(path)
-            except ValueError:
-                n_refused += 1
-                continue
-            assert all(len(tree.left) for tree in model.trees_)
-            if model.n_features_in_ == X.shape[1]:
-                assert np.isfinite(model.predict(X[:20])).all()
-        container[key] = original
-    assert n_refused > 300
+KILLED_FITS = {
+    "early stopping": "dict(subsample=0.7, colsample_bynode=0.6, early_stopping_rounds=4)",
+    "classes": "dict(objective='softmax', tree_method='approx', max_bin=16, subsample=0.8)",
+    "refitted leaves": "dict(objective='absolute_error', tree_method='exact', subsample=0.8)",
+    "a loss alone": "dict(objective=rboost.Objective(loss=lambda y, raw: abs(y - raw) ** 1.5))",
+}
 
 
 @on_linux
-def test_a_save_that_fails_midway_leaves_the_old_file(saved):
-    path = saved[2]
-    before = path.read_bytes()
+@pytest.mark.parametrize("params", KILLED_FITS.values(), ids=KILLED_FITS)
+def test_a_fit_killed_at_any_moment_resumes_to_the_unbroken_model(params, tmp_path):
     script = f"""
-        import resource
-        model = fit()
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-        try:
-            model.save({str(path)!r})
-        except OSError:
-            print("failed")
+        import random, signal, time
+        from pathlib import Path
+        params, path = {params}, Path({str(tmp_path)!r}, "model.json")
+        y = np.digitize(X[:, 0] + X[:, 4], [-1, 1])
+        def train(model, *callbacks):
+            model.objective = params.get("objective", model.objective)
+            sets = [(X[:800, :4], y[:800]), (X[800:1200, :4], y[800:1200])]
+            return model.fit(*sets[0], eval_set=sets, callbacks=callbacks, resume=True)
+        def fresh():
+            return rboost.Booster(n_estimators=25, learning_rate=0.2, **params)
+        train(fresh()).save(unbroken := path.with_name("unbroken.json"))
+
+        def child(pipe):
+            model, rounds = rboost.Booster.load(path) if path.exists() else fresh(), []
+            def report(state):
+                os.write(pipe, b".")
+                rounds.append(state.iteration)
+                if len(rounds) == 5:  # Even a parent that is held up gets its kill in.
+                    signal.pause()
+            train(model, rboost.callbacks.Checkpoint(path, every=1), report)
+
+        random.seed(0)
+        for n_kills in range(100):
+            heard, told = os.pipe()
+            if not (pid := os.fork()):
+                child(told)
+                os._exit(0)
+            os.close(told)
+            if os.read(heard, 1):
+                time.sleep(random.random() * 0.003)
+                os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            if path.read_bytes() == unbroken.read_bytes():
+                break
+        train(rboost.Booster.load(path)).save(path)  # As after a kill that follows the last save.
+        print(n_kills, path.read_bytes() == unbroken.read_bytes())
     """
-    assert run_script(script) == "failed"
-    assert path.read_bytes() == before
-    assert os.listdir(path.parent) == [path.name]
+    n_kills, is_same = run_script(script).split()
+    assert int(n_kills) >= 2
+    assert is_same == "True"
+
+
+def test_one_fresh_model_serves_many_threads(rng):
+    X, y = regression(rng, 3000)
+    model = rboost.Booster(n_estimators=30).fit(X, y)
+    calls = [
+        lambda model: model.predict(X),
+        lambda model: model.predict(X[:1]),
+        lambda model: model.predict(X[:40], n_rounds=7),
+        lambda model: model.apply(X),
+        lambda model: model.shap_values(X[:100]),
+        lambda model: list(model.staged_predict(X[:100])),
+        lambda model: pickle.dumps(model),
+    ] * 2
+    expected, barrier = [call(model) for call in calls], threading.Barrier(len(calls))
+
+    def together(call, model):
+        barrier.wait()
+        return call(model)
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        for _ in range(5):
+            twin = pickle.loads(pickle.dumps(model))  # Its tables are made on first use.
+            for found, right in zip(pool.map(together, calls, [twin] * 14), expected, strict=True):
+                assert_array_equal(found, right)
+
+
+def test_a_model_in_a_fit_answers_as_before_the_fit(rng):
+    X, y = regression(rng)
+    model, seen = rboost.Booster(n_estimators=3), []
+
+    def ask(state):
+        seen.append(pool.submit(model.predict, X).exception() or model.predict(X))
+
+    with ThreadPoolExecutor(1) as pool:
+        before = model.fit(X, y, callbacks=[ask]).predict(X)
+        assert [type(error) for error in seen] == [rboost.NotFittedError] * 3
+        model.fit(X, -y, callbacks=[ask])
+    assert_array_equal(seen[3:], [before] * 3)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_a_refit_during_a_prediction_does_not_mix_trees_and_classes(method, rng):
+    X, y = regression(rng)
+    model = rboost.RBoostClassifier(n_estimators=5).fit(X, np.where(y > 0, "high", "low"))
+    expected = getattr(copy.copy(model), method)(X)
+
+    class Refitting:
+        """Stands in for another thread, whose fit ends while the margin is read."""
+
+        def __array__(self, dtype=None, copy=None):
+            model.fit(X, np.zeros(len(X)))
+            return np.zeros(len(X))
+
+    assert_array_equal(getattr(model, method)(X, base_margin=Refitting()), expected)
+    assert model.classes_.tolist() == [0]
+
+
+@on_linux
+def test_two_thousand_fits_leak_neither_memory_nor_threads():
+    script = """
+        import contextlib, gc, pickle
+        def squared(y, raw):
+            return raw - y, 1.0
+        def failing(y, raw):
+            raise KeyError
+        def fits(count):
+            for at in range(count):
+                rows = X[: 3000 if at % 5 == 0 else 100]  # The larger ones use the thread pools.
+                model = rboost.Booster(
+                    objective=["squared_error", squared, "huber", failing][at % 4],
+                    tree_method=["hist", "approx", "exact"][at % 3],
+                    n_estimators=1, max_depth=2, n_jobs=1 + at % 2, base_score=0,
+                )
+                with contextlib.suppress(KeyError):
+                    model.fit(rows, rows[:, 0], eval_set=[(X[:50], X[:50, 0])])
+                    pickle.loads(pickle.dumps(model)).shap_values(X[:1])
+            gc.collect()
+            return np.array([status("VmRSS"), status("Threads"), len(gc.get_objects())])
+        settled = fits(240)
+        print(*fits(2000) - settled)
+    """
+    kilobytes, threads, objects = map(int, run_script(script).split())
+    assert kilobytes < 2000
+    assert threads == 0
+    assert objects < 100

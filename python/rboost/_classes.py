@@ -8,6 +8,7 @@ import numpy as np
 from rboost._arrays import Array, Floats, as_array, is_missing
 from rboost._custom import Objective
 from rboost._dataset import Dataset
+from rboost._limits import check_size
 from rboost._scikit import check_classification_targets, column_or_1d
 from rboost._training import read_objective
 from rboost.objectives import Builtin, Softmax
@@ -26,6 +27,7 @@ class Classes:
         if y is None:
             raise ValueError("rboost requires y to be passed, but the target y is None")
         labels = as_array(y, "y")
+        check_size(labels.shape)
         if labels.ndim != 2 or labels.shape[1] < 2:
             return np.asarray(column_or_1d(labels, warn=True) if labels.ndim != 1 else labels)
         if not np.isin(labels, (0, 1)).all():

@@ -14,6 +14,7 @@ __all__ = [
     "MAX_FEATURES",
     "MAX_OUTPUTS",
     "MAX_ROWS",
+    "MAX_SCORES",
     "Bins",
     "Callback",
     "Metric",
@@ -32,6 +33,7 @@ __version__: str
 MAX_FEATURES: int
 MAX_OUTPUTS: int
 MAX_ROWS: int
+MAX_SCORES: int
 
 def available_threads() -> int: ...
 def simd_level() -> str: ...

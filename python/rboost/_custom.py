@@ -14,6 +14,7 @@ from rboost._calling import BoundFunction
 from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
 from rboost._differences import Differences, row_sums
+from rboost._limits import check_size
 from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
@@ -83,6 +84,7 @@ class BoundObjective:
     """An `Objective` on the rows of one `Dataset`. Scores have the engine's shape, (k, n)."""
 
     def __init__(self, objective: Objective, data: Dataset) -> None:
+        check_size((len(data._labels), objective.n_outputs))
         if not np.isfinite(data._labels).all():
             at = np.argwhere(~np.isfinite(data._labels))[0]
             raise ValueError(f"labels must be finite, but row {at[0]} of y has {data._labels[*at]}")

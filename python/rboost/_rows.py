@@ -8,6 +8,7 @@ import numpy as np
 from rboost import _core
 from rboost._arrays import Array, Floats, as_array, as_outputs, read_only
 from rboost._columns import from_numpy
+from rboost._limits import check_size
 
 _RESERVED = ("qid", "sample_weight")
 
@@ -39,6 +40,7 @@ class RowValues(NamedTuple):
         if y is None:
             raise ValueError("rboost requires y to be passed, but the target y is None")
         y = as_array(y, "y")
+        check_size(y.shape)
         return cls(
             as_outputs(y, "y", n_rows),
             y.dtype if y.dtype.kind in "biuf" else np.dtype(float),

@@ -1,5 +1,7 @@
 """Thresholds between rboost, which compares in float64, and XGBoost, which rounds first."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from rboost._arrays import Array, Floats
@@ -35,16 +37,16 @@ def narrowed(threshold: Floats) -> Array:
 
 def blurred_features(forest: Forest) -> list[int]:
     """List the features in which the trees make distinctions that float32 cannot."""
-    blurred, splits = set(), [np.zeros((2, 0))]
+    blurred, thresholds = set(), defaultdict(set)
     for tree in forest.trees():
         is_numeric = (tree.left >= 0) & np.isfinite(tree.threshold)
         is_numeric[list(tree.categories)] = False
         blurred.update(tree.feature[is_numeric & _repeats_an_ancestor(tree)].tolist())
-        splits.append(np.array([tree.feature, tree.threshold])[:, is_numeric])
-    features, thresholds = np.unique(np.hstack(splits), axis=1)
-    distinct, starts = np.unique(features.astype(int), return_index=True)
-    each = zip(distinct.tolist(), np.split(thresholds, starts)[1:], strict=True)
-    return sorted(blurred | {feature for feature, own in each if _are_too_fine(own)})
+        splits = tree.feature[is_numeric].tolist(), tree.threshold[is_numeric].tolist()
+        for feature, threshold in zip(*splits, strict=True):
+            thresholds[feature].add(threshold)
+    too_fine = {at for at, own in thresholds.items() if _are_too_fine(np.sort(list(own)))}
+    return sorted(blurred | too_fine)
 
 
 def _repeats_an_ancestor(tree: Nodes) -> Array:

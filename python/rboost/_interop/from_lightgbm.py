@@ -15,6 +15,8 @@ from rboost._interop.schema import LIGHTGBM_ZERO, ForeignSchema, unnamed_levels
 
 Section: TypeAlias = dict[str, str]
 
+# What may follow the last line break. A cut in the levels' line fails as JSON.
+_LAST_LINE = re.compile(r"\s*|end of parameters|pandas_categorical:.*")
 # The bits of decision_type, and the values of its bits 2 and 3, which say what is missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING, _ZERO, _NAN = 0, 1, 2
@@ -54,7 +56,8 @@ def read_lightgbm(content: bytes) -> bytes:
         body, end, tail = text.partition("\nend of trees\n")
         if not text.startswith("tree\n") or not end:
             raise ValueError("it must open with the line 'tree' and reach the line 'end of trees'")
-        if "\nparameters:\n" in tail and "\nend of parameters\n" not in tail:
+        is_open = "\nparameters:\n" in tail and "\nend of parameters" not in tail
+        if is_open or not _LAST_LINE.fullmatch(tail.rpartition("\n")[2]):
             raise ValueError("the file ends too soon")
         header, *sections = map(_section, re.split(r"\nTree=\d+\n", body))
         settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))

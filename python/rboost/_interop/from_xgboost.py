@@ -1,6 +1,7 @@
 """Reads XGBoost's JSON and UBJSON models."""
 
 import json
+from array import array
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -115,10 +116,10 @@ def _round_bounds(model: dict[str, Any], n_outputs: int) -> list[int]:
 
 
 def _array(values: Any, dtype: type = np.int64) -> Array:
-    array: Array = np.asarray(values, dtype)
-    if array.ndim != 1:
+    listed: Array = np.asarray(values, dtype)
+    if listed.ndim != 1:
         raise ValueError("it holds something else in place of a list of numbers")
-    return array
+    return listed
 
 
 def _floats(values: Any) -> Floats:
@@ -210,7 +211,7 @@ def _level_names(stored: dict[str, Any], feature: int, version: tuple[int, ...])
         # Unsigned integers, whose types are the even ones from 10, are stored as signed.
         modulus = {10: 2**8, 12: 2**16, 14: 2**32, 16: 2**64}.get(stored["type"])
         return [int(value) % modulus if modulus else int(value) for value in stored["values"]]
-    text = _array(stored["values"], np.int8).tobytes()
+    text = array("b", _array(stored["values"]).tolist()).tobytes()
     if version < (3, 4) and not text.isascii():
         warn(
             f"XGBoost before 3.4 garbles level names that are not ASCII, as in feature {feature}. "

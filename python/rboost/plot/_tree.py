@@ -11,7 +11,7 @@ from rboost._schema import Schema
 from rboost._tree import Tree
 from rboost.plot._common import as_booster, axes, shortened
 
-_MOST_ROWS = 256
+_MOST_ROWS, _MOST_LEVELS = 256, 32
 _COLUMN_INCHES, _ROW_INCHES = 2.6, 0.55
 _LINE_LENGTH = 26
 
@@ -19,7 +19,7 @@ _LINE_LENGTH = 26
 def tree(model: Any, index: int = 0, *, max_depth: int | None = 4, ax: Axes | None = None) -> Axes:
     """Draw a tree: each split's question, where missing values go, and what each leaf adds.
 
-    Branches below `max_depth` are summed up in one box each. At most 256 ends are drawn.
+    Branches below `max_depth` are summed up in one box each. It draws up to 256 ends and 32 levels.
     """
     booster = as_booster(model)
     fitted, drawn = booster._require_fit(), booster.trees_[index]
@@ -28,6 +28,10 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 4, ax: Axes | No
     ends = [node for node, _, _ in nodes if node not in parents]
     if len(ends) > _MOST_ROWS:
         raise ValueError(f"{len(ends)} leaves are too many to draw: pass a max_depth of 8 or less")
+    if max(depth for _, _, depth in nodes) > _MOST_LEVELS:
+        raise ValueError(
+            f"the tree is too deep to draw: pass a max_depth of {_MOST_LEVELS} or less"
+        )
     rows = {node: float(row) for row, node in enumerate(ends)}
     n_leaves = [1] * len(drawn.left)
     for node, _, _ in reversed(list(walk(drawn))):

@@ -2,7 +2,6 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -167,18 +166,27 @@ def _as_text(nodes: list[Node], with_stats: bool) -> str:
 
 
 def _as_json(nodes: list[Node], with_stats: bool) -> str:
-    entries: dict[int, dict[str, Any]] = defaultdict(dict)
-    for node in nodes:
-        entry = entries[node.number]
-        entry["nodeid"] = node.number
+    # The nesting is written here, since json.dumps would recurse as deep as the tree.
+    by_number = {node.number: node for node in nodes}
+    pieces: list[str] = []
+    waiting: list[Node | str] = [nodes[0]]
+    while waiting:
+        if isinstance(node := waiting.pop(), str):
+            pieces.append(node)
+            continue
+        entry: dict[str, Any] = {"nodeid": node.number}
         if node.feature is None:
             entry["leaf"] = node.condition
         else:
             entry |= {"depth": node.depth, "split": node.feature, "split_condition": node.condition}
             entry |= {"yes": node.yes, "no": node.no, "missing": node.missing}
-            entry["children"] = [entries[child] for child in sorted((node.yes, node.no))]
-        entry |= _stats(node, with_stats)
-    return json.dumps(entries[0], ensure_ascii=False)
+        text = json.dumps(entry | _stats(node, with_stats), ensure_ascii=False)
+        if node.feature is not None:
+            first, second = sorted((node.yes, node.no))
+            text = text[:-1] + ', "children": ['
+            waiting += ["]}", by_number[second], ", ", by_number[first]]
+        pieces.append(text)
+    return "".join(pieces)
 
 
 def as_dot(nodes: list[Node], with_stats: bool, styles: dict[str, Any] | None = None) -> str:

@@ -24,6 +24,8 @@ mod _core {
     const MAX_OUTPUTS: usize = rboost_core::model::MAX_OUTPUTS;
     #[pymodule_export]
     const MAX_ROWS: usize = rboost_core::data::MAX_ROWS;
+    #[pymodule_export]
+    const MAX_SCORES: usize = rboost_core::train::MAX_SCORES;
 
     #[pymodule_export]
     use crate::{

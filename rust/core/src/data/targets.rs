@@ -233,7 +233,7 @@ pub struct Queries {
 impl Queries {
     fn new(ids: &[i64], targets: &Targets) -> Self {
         let mut rows: Vec<u32> = targets.counted_rows().map(|row| row as u32).collect();
-        rows.sort_by_key(|&row| ids[row as usize]);
+        rows.sort_by_cached_key(|&row| ids[row as usize]);
         let mut starts = vec![0];
         for query in rows.chunk_by(|&a, &b| ids[a as usize] == ids[b as usize]) {
             starts.push(starts[starts.len() - 1] + query.len());

@@ -14,6 +14,7 @@ pub use link::Link;
 pub use tree::{Branch, Condition, Node, Tree};
 
 use crate::error::{Result, ensure};
+use crate::threads::Threads;
 
 pub const MAX_OUTPUTS: usize = 10_000;
 
@@ -122,13 +123,20 @@ impl Model {
     }
 
     /// The scores before any tree, one output after another: the base score plus any `margin`.
-    pub fn start_scores(&self, n_rows: usize, margin: Option<&[f64]>) -> Result<Vec<f64>> {
-        let mut scores = Vec::with_capacity(n_rows * self.n_outputs());
-        self.base_score.iter().for_each(|&base| scores.extend(std::iter::repeat_n(base, n_rows)));
-        if let Some(margin) = margin {
-            check_margin(margin, n_rows, self.n_outputs())?;
+    pub fn start_scores(
+        &self,
+        n_rows: usize,
+        margin: Option<&[f64]>,
+        threads: &Threads,
+    ) -> Result<Vec<f64>> {
+        margin.map_or(Ok(()), |margin| check_margin(margin, n_rows, self.n_outputs()))?;
+        let mut scores = vec![0.0; n_rows * self.n_outputs()];
+        // With thousands of classes, first touching this memory takes long enough to delay Ctrl-C.
+        threads.map(scores.chunks_mut(n_rows.max(1)).enumerate(), |(output, scores)| {
+            scores.fill(self.base_score[output]);
+            let margin = margin.map_or(&[][..], |margin| &margin[output * n_rows..]);
             scores.iter_mut().zip(margin).for_each(|(score, margin)| *score += margin);
-        }
+        })?;
         Ok(scores)
     }
 }

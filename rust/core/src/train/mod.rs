@@ -132,7 +132,7 @@ impl Trainer {
             base_score.len()
         );
         let model = Model::new(problem.data.n_features, base_score, objective.link())?;
-        let scores = model.start_scores(n_rows, margin)?;
+        let scores = model.start_scores(n_rows, margin, &problem.threads)?;
         Self::resume(problem, model, scores)
     }
 

@@ -33,6 +33,11 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and bool(sparse.issparse(value))
 
 
+def is_dask(value: object) -> bool:
+    """Whether `value` is a Dask collection, or a `Dataset` of such, without importing Dask."""
+    return type(value).__module__.startswith(("dask.", "rboost._dask."))
+
+
 def is_missing(value: object) -> bool:
     """Whether a Python object stands for a missing value."""
     pandas = sys.modules.get("pandas")

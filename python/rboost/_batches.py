@@ -3,6 +3,7 @@
 import copy
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple, NoReturn
@@ -18,6 +19,7 @@ from rboost._messages import blaming
 from rboost._rows import RowCollector, RowValues
 from rboost._schema import Schema
 from rboost._tables import Tables
+from rboost._team import Team
 
 _RULE = (
     "make_batches must return a new iterator over the same batches, in the same order, each time"
@@ -34,26 +36,29 @@ class Batch(NamedTuple):
 class Batches:
     """Reads batches again and again, one at a time, and makes sure that they stay the same.
 
-    Batches that `are_resident` are in memory and cannot change, so their values are not compared.
+    Those with `partition_numbers` are in a Dask worker's memory, so their values cannot change.
     """
 
     census: Census
 
-    def __init__(self, make: Callable[[], Iterable[Any]], *, are_resident: bool = False) -> None:
+    def __init__(
+        self, make: Callable[[], Iterable[Any]], partition_numbers: list[int] | None = None
+    ) -> None:
         if not callable(make):
             raise TypeError(
                 "make_batches must be a function that returns an iterator, since the batches are "
                 f"read several times; got {type(make).__name__}"
             )
         self._make = make
-        self.are_resident = are_resident
+        self._partition_numbers = partition_numbers
+        self.are_resident = partition_numbers is not None
         self._seen: list[tuple[int, int]] = []  # Each batch's number of rows, and its checksum.
 
     def first_pass(self) -> RowValues | None:
         """Take the `census`, and return what the rows have besides features, if there are any."""
         collector = None
         for item in self._items():
-            with blaming(len(self._seen), "batch"):
+            with self._blaming(len(self._seen)):
                 batch = _read(item)
                 if batch.features.n_rows:
                     if collector is None:
@@ -83,7 +88,7 @@ class Batches:
             number = next(numbers)
             if number == len(self._seen):
                 raise ValueError(f"batch {number} was not there on the first pass: {_RULE}")
-            with blaming(number, "batch"):
+            with self._blaming(number):
                 features = self._reread(item, *self._seen[number])
                 results = [function(features)] if features.n_rows else []
             del item, features
@@ -91,6 +96,11 @@ class Batches:
                 yield results.pop()  # So that nothing here holds it while the next is read.
         if (number := next(numbers)) < len(self._seen):
             raise ValueError(f"batch {number} is absent, but was there on the first pass: {_RULE}")
+
+    def _blaming(self, number: int) -> AbstractContextManager[None]:
+        if self._partition_numbers is None:
+            return blaming(number, "batch")
+        return blaming(self._partition_numbers[number], "partition")
 
     def _items(self) -> Iterator[Any]:
         items = self._make()
@@ -134,13 +144,13 @@ class BatchDataset(Dataset):
         batches: Batches,
         values: RowValues,
         *,
-        targets: _core.Targets | None = None,
+        team: Team | None = None,
         cache_dir: str | None = None,
     ) -> None:
         self._batches = batches
         self._cache_dir = cache_dir
         self._label_type = values.label_type
-        self._hold(values, batches.census.n_features, targets)
+        self._hold(values, batches.census.n_features, team)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(

@@ -10,19 +10,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rboost import _core, _inspection, _model_file
-from rboost._arrays import Floats, as_outputs, as_rows
-from rboost._dataset import Dataset, as_dataset
+from rboost import _core, _inspection, _model_file, _predicting
+from rboost._arrays import Floats
+from rboost._dataset import as_dataset
 from rboost._evaluation import named_sets
-from rboost._features import Features
 from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
-from rboost._params import NAMES, Parameters, checked, thread_count
+from rboost._params import NAMES, Parameters, checked
 from rboost._scalars import whole
 from rboost._schema import Schema
-from rboost._tables import Tables
-from rboost._training import Run
+from rboost._training import running
 from rboost._tree import Tree, Trees
 
 
@@ -60,7 +58,8 @@ class Booster(Parameters):
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dataset
-            The features, or a `Dataset` that holds the labels too.
+            The features, or a `Dataset` that holds the labels too. A Dask array or frame trains on
+            the active client.
         y, sample_weight, base_margin, qid, extra
             As for `Dataset`.
         eval_set : list or mapping, optional
@@ -79,17 +78,17 @@ class Booster(Parameters):
         loop, params = Loop(callbacks), checked(self)
         train = as_dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
         previous = self._fitted if resume else None
-        run = Run(params, train, named_sets(eval_set, train), previous)
-        try:
-            (final,) = loop.run(
-                run,
-                lambda: [self._holding(run.snapshot())],
-                lambda: [self._holding(run.result(run.stopping.best_iteration))],
-            )
-        except KeyboardInterrupt:
-            if run.n_rounds:
-                self._fitted = run.snapshot()
-            raise
+        with running(params, train, named_sets(eval_set, train), previous) as run:
+            try:
+                (final,) = loop.run(
+                    run,
+                    lambda: [self._holding(run.snapshot())],
+                    lambda: [self._holding(run.result(run.stopping.best_iteration))],
+                )
+            except KeyboardInterrupt:
+                if run.n_rounds:
+                    self._fitted = run.snapshot()
+                raise
         self._fitted = final._fitted
         return self
 
@@ -101,7 +100,8 @@ class Booster(Parameters):
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dataset
-            A frame's columns are matched by name. A `Dataset` brings its `base_margin`.
+            A frame's columns are matched by name. A `Dataset` brings its `base_margin`. A Dask
+            collection gives a lazy Dask array, here and in `apply` and the SHAP methods.
         raw : bool
             Return the scores before the link, such as log-odds.
         n_rounds : int, optional
@@ -120,26 +120,15 @@ class Booster(Parameters):
             row = fitted.model.predict_row(X, bool(raw))
             if row is not None:
                 return row
-        tables, margin = _inputs(fitted, X, base_margin)
         n_rounds = fitted.model.n_rounds if n_rounds is None else whole("n_rounds", n_rounds)
-        return as_rows(
-            tables.predict(fitted.model, n_rounds, margin, bool(raw), thread_count(self.n_jobs))
-        )
+        method = partial(_predicting.predict, n_rounds=n_rounds, raw=bool(raw))
+        return _predicting.run(method, fitted, self.n_jobs, X, base_margin)
 
     def staged_predict(
         self, X: Any, *, raw: bool = False, base_margin: Any = None
     ) -> Iterator[Floats]:
         """Iterate over the predictions after each round. The arguments are those of `predict`."""
-        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
-        model, (tables, margin) = fitted.model, _inputs(fitted, X, base_margin)
-        scores = tables.predict(model, 0, margin, True, n_jobs)
-
-        def stages() -> Iterator[Floats]:
-            for round_ in range(model.n_rounds):
-                tables.add_round(model, round_, scores, n_jobs)
-                yield as_rows(scores.copy() if raw else model.apply_link(scores, n_jobs))
-
-        return stages()
+        return _predicting.stages(self._require_fit(), self.n_jobs, X, base_margin, raw=raw)
 
     def apply(self, X: Any) -> NDArray[np.int32]:
         """Find each row's leaf in each tree.
@@ -149,8 +138,7 @@ class Booster(Parameters):
         ndarray of shape (n, trees)
             Node numbers, which index the arrays of `trees_`.
         """
-        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
-        return _inputs(fitted, X)[0].collect(lambda table, _: fitted.model.leaves(table, n_jobs))
+        return _predicting.run(_predicting.leaves, self._require_fit(), self.n_jobs, X)
 
     def shap_values(self, X: Any) -> Floats:
         """Share each row's raw score among its features, by exact path-dependent SHAP.
@@ -160,9 +148,7 @@ class Booster(Parameters):
         ndarray of shape (n, d + 1), or (n, k, d + 1) for k outputs
             The last column is the expected value, so each row sums to the raw score.
         """
-        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
-        tables, margin = _inputs(fitted, X)
-        return tables.collect(partial(fitted.model.shap_values, n_jobs=n_jobs), margin)
+        return _predicting.run(_predicting.shap_values, self._require_fit(), self.n_jobs, X)
 
     def shap_interactions(self, X: Any) -> Floats:
         """Share each row's raw score among pairs of features, with main effects on the diagonal.
@@ -172,9 +158,7 @@ class Booster(Parameters):
         ndarray of shape (n, d + 1, d + 1), or (n, k, d + 1, d + 1) for k outputs
             Symmetric matrices, whose rows sum to `shap_values`.
         """
-        fitted, n_jobs = self._require_fit(), thread_count(self.n_jobs)
-        tables, margin = _inputs(fitted, X)
-        return tables.collect(partial(fitted.model.shap_interactions, n_jobs=n_jobs), margin)
+        return _predicting.run(_predicting.shap_interactions, self._require_fit(), self.n_jobs, X)
 
     def feature_importances(
         self, kind: _inspection.Importance = "gain", *, normalize: bool = False
@@ -330,14 +314,3 @@ class Booster(Parameters):
         if self._fitted is None:
             raise NotFittedError("this Booster is not fitted yet: call fit first")
         return self._fitted
-
-
-def _inputs(fitted: Fitted, X: Any, base_margin: Any = None) -> tuple[Tables, Floats | None]:
-    if isinstance(X, Dataset):
-        tables, margin = X._tables(fitted.schema), X._margin
-    else:
-        features = X if isinstance(X, Features) else Features(X)
-        tables, margin = Tables.of(fitted.schema.encode(features)), None
-    if base_margin is not None:
-        margin = as_outputs(base_margin, "base_margin", tables.n_rows)
-    return tables, margin

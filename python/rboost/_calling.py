@@ -1,5 +1,6 @@
 """Calls a user's loss, gradient or metric with the per-row columns that it asks for."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -48,6 +49,16 @@ class BoundFunction:
                     f"{self.name}() needs {name!r}, which this data lacks. Give fit, and each "
                     f"evaluation Dataset, {advice.get(name, f'extra={{{name!r}: ...}}')}"
                 )
+
+    def on_rows(self, rows: Array) -> "BoundFunction":
+        """Return the same function on some of the rows."""
+        part = copy.copy(self)
+        part.labels = read_only(self.labels[rows])
+        part.columns = {
+            name: None if values is None else read_only(values[rows])
+            for name, values in self.columns.items()
+        }
+        return part
 
     def __call__(self, scores: Floats) -> Any:
         """Call the function. Searches try scores that overflow, so results are checked later."""

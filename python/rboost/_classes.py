@@ -8,9 +8,9 @@ import numpy as np
 from rboost._arrays import Array, Floats, as_array, is_missing
 from rboost._custom import Objective
 from rboost._dataset import Dataset
+from rboost._learner import read_objective
 from rboost._limits import check_size
 from rboost._scikit import check_classification_targets, column_or_1d
-from rboost._training import read_objective
 from rboost.objectives import Builtin, Softmax
 
 
@@ -35,6 +35,16 @@ class Classes:
                 "a y of several columns must hold only 0 and 1, a column for each label"
             )
         return labels
+
+    @classmethod
+    def of_dataset(cls, data: Dataset) -> Self:
+        """Find the classes among labels that may be in many parts."""
+
+        def examples(y: Array, _: object) -> Array:
+            labels = cls.read(y)
+            return labels[:1] if labels.ndim == 2 else _distinct(labels)[0]
+
+        return cls.of(np.concatenate(data._label_summaries(examples)))
 
     @classmethod
     def of(cls, labels: Array) -> Self:
@@ -67,6 +77,10 @@ class Classes:
         if unseen := [label for label in found.tolist() if label not in positions]:
             raise ValueError(f"y has labels that are not among the training classes: {unseen[:10]}")
         return np.array([positions[label] for label in found.tolist()], np.int64)[inverse]
+
+    def encoded(self, data: Dataset) -> Dataset:
+        """Replace each of a dataset's labels by its position."""
+        return data._relabelled(lambda y, weights: (self.encode(self.read(y)), weights))
 
     def objective(self, given: Any, data: Dataset) -> Any:
         """Return the objective for these classes, with their number of outputs and their link."""

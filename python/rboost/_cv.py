@@ -14,12 +14,13 @@ from rboost._custom import Objective
 from rboost._dataset import Dataset, as_dataset
 from rboost._folds import Folds, mapper
 from rboost._keywords import spell_checked
+from rboost._learner import read_objective
 from rboost._loop import Loop
 from rboost._messages import blaming, counted
 from rboost._params import Parameters, checked
 from rboost._parts import Parts
 from rboost._splitting import Split, make_folds, warn_of_split_queries
-from rboost._training import Run, read_objective
+from rboost._training import Run
 from rboost.objectives import Builtin, Softmax
 
 if TYPE_CHECKING:

@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, partial
+from functools import cached_property, partial, update_wrapper
 from typing import Any
 
 import numpy as np
 
 from rboost import _core
-from rboost._arrays import Array, Floats, as_rows, read_only
+from rboost._arrays import Array, Floats, as_rows, is_dask, read_only
 from rboost._features import Features
 from rboost._rows import RowValues
 from rboost._schema import Schema
 from rboost._tables import Tables
+from rboost._team import Team
+
+# Functions of some rows' labels and weights, which may be None.
+Relabelling = Callable[[Array, Any], tuple[Array, Any]]
+Summary = Callable[[Array, Any], Any]
 
 
 class Dataset:
@@ -25,7 +30,8 @@ class Dataset:
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (n, d)
-        NaN and null are missing. An absent sparse entry is 0.
+        NaN and null are missing. An absent sparse entry is 0. With a Dask array or frame, the
+        other arguments may be Dask collections too, and the rows stay on the cluster.
     y : array of shape (n,) or (n, k)
         The labels.
     sample_weight : array of shape (n,), optional
@@ -56,6 +62,15 @@ class Dataset:
         self._given = (X, y)
         values = RowValues.read(n_rows, y, sample_weight, base_margin, qid, extra)
         self._hold(values, self._features.n_columns)
+
+    def __new__(cls, X: Any = None, *_: Any, **__: Any) -> "Dataset":
+        if is_dask(X):
+            from rboost._dask.dataset import DaskDataset
+
+            return super().__new__(DaskDataset)
+        return super().__new__(cls)
+
+    update_wrapper(__new__, __init__)  # For the signature that editors show.
 
     @staticmethod
     def from_batches(
@@ -96,13 +111,12 @@ class Dataset:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Dataset, **self._columns()), (self._given[0], self._labels, self._weights)
 
-    def _hold(
-        self, values: RowValues, n_columns: int, targets: _core.Targets | None = None
-    ) -> None:
+    def _hold(self, values: RowValues, n_columns: int, team: Team | None = None) -> None:
         self._shape: tuple[int, int] = (values.labels.shape[1], n_columns)
         self._weights, self._margin = values.weights, values.margin
         self._qid, self._extra = values.qid, values.extra
-        self._targets = values.targets() if targets is None else targets
+        self._team = team or Team([(0, self._shape[0])])
+        self._targets = values.targets(self._team)
         self._binned: tuple[object, Schema, _core.Bins] | None = None
 
     def _learn(self, categorical: Iterable[str | int]) -> tuple[Schema, Tables]:
@@ -125,6 +139,20 @@ class Dataset:
     def _labels(self) -> Floats:
         """The labels as users' functions see them."""
         return read_only(as_rows(self._targets.labels()))
+
+    @property
+    def _n_label_columns(self) -> int:
+        return int(self._labels[0].size)
+
+    def _label_summaries(self, summarise: Summary) -> list[Any]:
+        """Apply a function to the given labels, and the weights, of each part of the rows."""
+        return [summarise(self._given[1], self._weights)]
+
+    def _relabelled(self, change: Relabelling) -> "Dataset":
+        """Return the same rows with changed labels and weights, or these if nothing changes."""
+        y, weights = change(self._labels, self._weights)
+        is_same = weights is self._weights and np.array_equal(y, self._labels)
+        return self if is_same else self._with(y, weights)
 
     def _columns(self) -> dict[str, Any]:
         margin = None if self._margin is None else as_rows(self._margin)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rboost._arrays import Array, Floats
 from rboost._dataset import Dataset
+from rboost._team import Probe
 
 _EPSILON = np.finfo(np.float64).eps
 # A step of this share of the loss's own scale keeps both truncation and rounding small.
@@ -39,15 +40,13 @@ class Differences:
         self._links = links
         self._labels = data._labels
         self._steps: dict[int, float] = {}
+        self._team, weights = data._team, data._weights
         # Spaced rows are enough to judge a scale.
-        counted = np.arange(len(data)) if data._weights is None else np.flatnonzero(data._weights)
-        self._probe = counted[:: max(1, len(counted) // _PROBE_ROWS)]
+        counted = np.ones(len(data)) if weights is None else np.sign(weights)
+        self._probe = self.typical = Probe(self._team, counted, _PROBE_ROWS)
         # What shapes the model must see integer weights as repeated rows.
-        self.typical_rows = self._probe
-        if data._weights is not None and not (data._weights % 1).any():
-            ends = data._weights.cumsum()
-            places = np.arange(0, ends[-1], max(1, ends[-1] // _PROBE_ROWS))
-            self.typical_rows = ends[:-1].searchsorted(places, side="right")
+        if weights is not None and all(self._team.gather(not (weights % 1).any())):
+            self.typical = Probe(self._team, weights, _PROBE_ROWS)
 
     def derivatives(self, scores: Floats, *, to_shape_trees: bool = False) -> tuple[Floats, Floats]:
         """Return every output's gradients and hessians.
@@ -61,11 +60,11 @@ class Differences:
         pairs = [self._fine(scores, output, centre) for output in range(len(scores))]
         for output, (gradient, hessian) in enumerate(pairs):
             if to_shape_trees and self._needs_width(output, gradient, hessian):
-                width = _WIDE * self._scale(scores, output, self.typical_rows)
+                width = _WIDE * self._scale(scores, output, self.typical)
                 width = max(width, self._steps[output])
                 with np.errstate(all="ignore"):
                     wide = self._sides(scores, output, width)[0]
-                if np.isfinite(wide).all():
+                if all(self._team.gather(np.isfinite(wide).all())):
                     pairs[output] = wide, np.zeros_like(hessian)
         gradients, hessians = zip(*pairs, strict=True)
         return (
@@ -101,13 +100,14 @@ class Differences:
     def _first_step(self, scores: Floats, output: int) -> float:
         return _STEP * self._scale(scores, output, self._probe)
 
-    def _scale(self, scores: Floats, output: int, rows: Array) -> float:
+    def _scale(self, scores: Floats, output: int, probe: Probe) -> float:
         """Follow the spread of the residuals under an identity link; else the scale is 1."""
         scale = 1.0
         if self._links[output] == "identity":
-            labels = self._labels[rows].reshape(len(rows), -1)
+            labels, raw = probe.take(self._labels, scores[output])
+            labels = labels.reshape(len(raw), -1)
             column = output if labels.shape[1] == len(scores) else 0
-            residuals = np.abs(labels[:, column] - scores[output, rows])
+            residuals = np.abs(labels[:, column] - raw)
             if residuals.any():
                 # The quantile keeps the step from following residuals that are nearly exact.
                 scale = max(
@@ -153,7 +153,9 @@ class Differences:
             )
 
         above, below = loss_at(raw + steps).copy(), loss_at(raw - steps)
-        moving = (above != below).any(axis=0) if above.ndim == 2 else slice(None)
+        moving: Array | slice = slice(None)
+        if above.ndim == 2:
+            moving = np.any(self._team.gather((above != below).any(axis=0)), axis=0)
         above, below = row_sums(above[..., moving]), row_sums(below[..., moving])
         gradient = _rounded((above - below) / (2 * steps), _GRADIENT_BITS)
         return gradient, above + below, steps, moving
@@ -162,7 +164,7 @@ class Differences:
         """Whether the loss is V-shaped or mostly concave."""
         if self._links[output] != "identity":
             return False
-        slopes, bends = gradient[self.typical_rows], hessian[self.typical_rows]
+        slopes, bends = self.typical.take(gradient, hessian)
         rising, falling = slopes[(bends == 0) & (slopes > 0)], -slopes[(bends == 0) & (slopes < 0)]
         is_v_shaped = (
             len(rising) + len(falling) > _STRAIGHT_SHARE * len(slopes)
@@ -175,8 +177,9 @@ class Differences:
     def _is_coarse(
         self, step: float, size: Floats, gradient: Floats, hessian: Floats, centre: Floats
     ) -> bool:
-        rows = self._probe[np.isfinite(centre[self._probe])]
-        if not len(rows) or step * _SHRINK < 1e3 * _EPSILON * size[rows].mean():
+        size, gradient, hessian, centre = self._probe.take(size, gradient, hessian, centre)
+        rows = np.isfinite(centre)
+        if not rows.any() or step * _SHRINK < 1e3 * _EPSILON * size[rows].mean():
             return False
         slope, bend = np.abs(gradient[rows]), np.abs(hessian[rows])
         # Rows on a kink look coarse at any step, so most rows must agree, or one must overflow.

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rboost import _estimator_file, _model_file
-from rboost._arrays import Array, Floats
+from rboost._arrays import Array, Floats, is_dask
 from rboost._booster import Booster
 from rboost._dataset import Dataset, as_dataset
 from rboost._evaluation import is_same_data, named_entries
@@ -211,7 +211,7 @@ class Estimator(Parameters, BaseEstimator):
     def _booster_for(self, X: Any) -> Booster:
         """Return the model, with today's `n_jobs`. Refuse a wrong width in scikit-learn's words."""
         booster = self._require_fit()
-        if not hasattr(type(X), "columns") and not isinstance(X, Dataset):
+        if not hasattr(type(X), "columns") and not isinstance(X, Dataset) and not is_dask(X):
             found, expected = Features(X).n_columns, booster.n_features_in_
             if found != expected:
                 raise ValueError(

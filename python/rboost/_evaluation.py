@@ -1,15 +1,21 @@
 """Evaluation sets, scored after each round."""
 
+import json
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 from rboost import _core
 from rboost._arrays import Floats, as_rows
+from rboost._custom import Objective
 from rboost._dataset import Dataset
+from rboost._learner import Learner, Origin
 from rboost._messages import blaming, warn
-from rboost._metrics import Gauge
-from rboost._schema import Schema
+from rboost._metrics import gauges
+from rboost._params import Parameters
+from rboost._tables import Tables
+from rboost.objectives import Builtin
 
 
 def named_entries(eval_set: Any) -> dict[str, Any]:
@@ -50,32 +56,65 @@ def named_sets(eval_set: Any, train: Dataset) -> dict[str, Dataset]:
 
 
 class Evaluation:
-    """One evaluation set's running scores, and its metrics' values after each round."""
+    """One evaluation set's running scores, from `origin` on. A `learner` on these rows has them."""
 
-    def __init__(self, name: str, data: Dataset, gauges: list[Gauge], n_jobs: int | None) -> None:
-        self._name = name
-        self.data = data
-        self.gauges = gauges
-        self.history: dict[str, list[float]] = {gauge.name: [] for gauge in gauges}
-        self._n_jobs = n_jobs
+    def __init__(
+        self,
+        data: Dataset,
+        origin: Origin,
+        name: str,
+        params: Parameters,
+        objective: Builtin | Objective,
+        learner: Learner | None,
+    ) -> None:
+        self._data, self._origin, self._name, self._learner = data, origin, name, learner
+        self._n_jobs = params.n_jobs
+        n_outputs = len(origin.model.base_score)
+        with blaming(name):
+            if isinstance(objective, Builtin):
+                _core.check_labels(json.dumps(objective.to_dict()), data._targets, n_outputs)
+            self._gauges = gauges(params.eval_metric, objective, data, params.n_jobs)
+            for gauge in self._gauges:
+                gauge.check_labels(n_outputs, len(data))
+            if learner is None:
+                self._scores = self._scores_after(origin.model.n_rounds)
 
-    def start(self, model: _core.Model, schema: Schema) -> None:
-        """Encode the features, which is needless if `advance` will be given every score."""
-        self._tables = self.data._tables(schema)
-        self._scores = self._tables.predict(model, 0, self.data._margin, True, self._n_jobs)
+    def directions(self) -> dict[str, bool]:
+        """Name the metrics, and say of each whether greater is better."""
+        return {gauge.name: gauge.greater_is_better for gauge in self._gauges}
 
-    def advance(self, model: _core.Model, round_: int, scores: Floats | None = None) -> None:
-        """Take in one more round, whose raw `scores` may already be known."""
-        if scores is None:
-            scores = self._scores
+    def replay(self) -> list[list[float]]:
+        """Return the metrics' values after each round of the origin."""
+        model, scores, values = self._origin.model, self._scores_after(0), []
+        for round_ in range(model.n_rounds):
             self._tables.add_round(model, round_, scores, self._n_jobs)
-        predictions = model.apply_link(scores, self._n_jobs)
-        for gauge in self.gauges:
-            with blaming(self._name) if gauge.is_builtin else nullcontext():
-                value = gauge.measure(scores if gauge.takes_raw else predictions)
-            self.history[gauge.name].append(value)
+            values.append(self._measure(scores))
+        return values
+
+    def advance(self, last_round: _core.Model) -> list[float]:
+        """Take in one more round, and return the metrics' values."""
+        if self._learner is not None:
+            return self._measure(self._learner.scores())
+        self._tables.add_round(last_round, 0, self._scores, self._n_jobs)
+        return self._measure(self._scores)
 
     def predict(self, model: _core.Model, n_rounds: int) -> Floats:
         """Predict these rows from the first rounds."""
-        margin = self.data._margin
+        margin = self._data._margin
         return as_rows(self._tables.predict(model, n_rounds, margin, False, self._n_jobs))
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return self._data._tables(self._origin.schema)
+
+    def _scores_after(self, n_rounds: int) -> Floats:
+        model, margin = self._origin.model, self._data._margin
+        return self._tables.predict(model, n_rounds, margin, True, self._n_jobs)
+
+    def _measure(self, scores: Floats) -> list[float]:
+        predictions = self._origin.model.apply_link(scores, self._n_jobs)
+        values = []
+        for gauge in self._gauges:
+            with blaming(self._name) if gauge.is_builtin else nullcontext():
+                values.append(gauge.measure(scores if gauge.takes_raw else predictions))
+        return values

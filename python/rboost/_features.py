@@ -7,8 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from rboost._arrays import Array, as_array, is_sparse
+from rboost._arrays import Array, as_array, is_dask, is_sparse
 from rboost._columns import Column, from_levels, from_numpy, numbers_as_category
+
+NOT_IN_ONE_PLACE = (
+    "this needs all of X in one process, but X is a Dask collection. To validate a model, pass "
+    "other rows as eval_set; for anything else, compute X or a sample of it"
+)
 
 
 class Features:
@@ -25,6 +30,8 @@ class Features:
     """
 
     def __init__(self, X: Any, absent: float = 0.0) -> None:
+        if is_dask(X):
+            raise TypeError(NOT_IN_ONE_PLACE)
         self.names: list[str] | None = None
         self.numbers: Any = None
         self.absent = absent

@@ -34,7 +34,7 @@ class Folds:
         self.runs = runs
         self.n_rounds = 0
         self.history: History = copy.deepcopy(runs[0].history)
-        self.stopping = Stopping(params, runs[0].evaluations["valid"].gauges)
+        self.stopping = Stopping(params, runs[0].evaluations["valid"].directions())
         self._apply = apply
         self._is_brief = False
 

@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 # Other libraries' words, for which the nearest spelling would be no help or the wrong one.
@@ -30,6 +31,9 @@ _SYNONYMS = {
     "squared_error": ("mse", "regression"),
     "subsample": ("bagging_fraction",),
 }
+
+
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> str:
@@ -67,8 +71,22 @@ def require(module: str, extra: str) -> ModuleType:
         raise ImportError(f'this needs {module}: pip install "rboost[{extra}]"') from error
 
 
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """List this thread's warnings, for another process to raise."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn at the line of the user's code that called into rboost."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):

@@ -125,6 +125,11 @@ def _custom(metric: Metric, data: Dataset) -> Gauge:
             raise TypeError(f"the metric {name!r} must return a number, or one for each row")
         if value.ndim:
             return data._mean(value)
+        if not data._team.is_alone:
+            raise ValueError(
+                f"the metric {name!r} returns one number, which cannot be combined across workers: "
+                "return a value for each row, or give its evaluation set as local data"
+            )
         if data._weights is not None and "sample_weight" not in function.columns:
             warn(f"the metric {name!r} ignores the weights; give it a sample_weight argument")
         return float(value)

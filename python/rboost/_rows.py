@@ -9,6 +9,7 @@ from rboost import _core
 from rboost._arrays import Array, Floats, as_array, as_outputs, read_only
 from rboost._columns import from_numpy
 from rboost._limits import check_size
+from rboost._team import Team
 
 _RESERVED = ("qid", "sample_weight")
 
@@ -44,16 +45,20 @@ class RowValues(NamedTuple):
         return cls(
             as_outputs(y, "y", n_rows),
             y.dtype if y.dtype.kind in "biuf" else np.dtype(float),
-            None if sample_weight is None else _weights(sample_weight, n_rows),
+            None if sample_weight is None else read_weights(sample_weight, n_rows),
             None if base_margin is None else as_outputs(base_margin, "base_margin", n_rows).copy(),
             None if qid is None else _per_row(qid, "qid", n_rows),
-            _extra_columns({} if extra is None else extra, n_rows),
+            {
+                name: _per_row(values, f"extra[{name!r}]", n_rows)
+                for name, values in named_extra(extra).items()
+            },
         )
 
-    def targets(self) -> _core.Targets:
+    def targets(self, team: Team) -> _core.Targets:
         """Check the values, and hand them to the engine."""
         query_ids = None if self.qid is None else group_numbers(self.qid, "qid", len(self.qid))
-        return _core.Targets(self.labels, self.weights, query_ids)
+        shard = None if team.core is None else (team.core, team.runs)
+        return _core.Targets(self.labels, self.weights, query_ids, shard)
 
     def by_name(self) -> dict[str, Array]:
         """Return the columns that there are, rows first, by the names that errors give them."""
@@ -117,7 +122,8 @@ class RowCollector:
         return read_only(np.concatenate(pieces, dtype=object if is_mixed else None))
 
 
-def _weights(sample_weight: Any, n_rows: int) -> Floats:
+def read_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Copy `sample_weight` as one number for each row."""
     weights = as_outputs(sample_weight, "sample_weight", n_rows)
     if len(weights) != 1:
         raise ValueError(f"sample_weight must have one value for each row, got {len(weights)}")
@@ -131,7 +137,10 @@ def _per_row(values: Any, name: str, n_rows: int) -> Array:
     return read_only((array[:, 0] if array.shape[1:] == (1,) else array).copy())
 
 
-def _extra_columns(extra: Any, n_rows: int) -> dict[str, Array]:
+def named_extra(extra: Any) -> dict[str, Any]:
+    """Read `extra`, a mapping, a frame or None, as columns by name."""
+    if extra is None:
+        return {}
     if hasattr(type(extra), "columns"):
         names = getattr(extra, "column_names", extra.columns)  # pyarrow's columns are arrays.
         extra = {name: extra[name] for name in names}
@@ -140,7 +149,7 @@ def _extra_columns(extra: Any, n_rows: int) -> dict[str, Array]:
     for name in extra:
         if not isinstance(name, str) or name in _RESERVED:
             raise ValueError(f"extra's names must be text other than {_RESERVED}, got {name!r}")
-    return {name: _per_row(values, f"extra[{name!r}]", n_rows) for name, values in extra.items()}
+    return dict(extra)
 
 
 def group_numbers(groups: Any, name: str, n_rows: int) -> Array:

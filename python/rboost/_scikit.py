@@ -7,6 +7,7 @@ from rboost._messages import require
 require("sklearn", "sklearn")
 
 from sklearn.exceptions import NotFittedError  # noqa: E402
+from sklearn.metrics import accuracy_score, r2_score  # noqa: E402
 from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.metaestimators import available_if  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
@@ -32,9 +33,11 @@ __all__ = [
     "ClassifierMixin",
     "NotFittedError",
     "RegressorMixin",
+    "accuracy_score",
     "available_if",
     "check_classification_targets",
     "check_is_fitted",
     "column_or_1d",
     "compute_class_weight",
+    "r2_score",
 ]

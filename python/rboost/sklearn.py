@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from rboost._arrays import Array, Floats
+from rboost._arrays import Array, Floats, is_dask
 from rboost._booster import Booster
 from rboost._class_weights import weigher
 from rboost._classes import Classes
@@ -17,7 +15,8 @@ from rboost._estimator import Estimator
 from rboost._keywords import takes_parameters
 from rboost._metrics import gauges
 from rboost._params import thread_count
-from rboost._scikit import ClassifierMixin, RegressorMixin, available_if
+from rboost._predicting import in_memory, then
+from rboost._scikit import ClassifierMixin, RegressorMixin, accuracy_score, available_if, r2_score
 from rboost.objectives import Builtin, LambdaRank
 
 __all__ = ["RBoostClassifier", "RBoostRanker", "RBoostRegressor"]
@@ -40,6 +39,11 @@ class RBoostRegressor(RegressorMixin, Estimator):
     """
 
     _kind = "RBoostRegressor"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of the labels' variance that the predictions explain."""
+        y, predicted, weights = in_memory(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,18 +96,18 @@ class RBoostClassifier(ClassifierMixin, Estimator):
     def predict(self, X: Any, *, base_margin: Any = None) -> Array:
         """Predict the likeliest class, or for many labels a 0/1 column for each."""
         booster, classes = self._model_for(X)
-        return classes.decide(booster.predict(X, raw=True, base_margin=base_margin))
+        return then(classes.decide, booster.predict(X, raw=True, base_margin=base_margin))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> Floats:
         """Predict a probability for each of `classes_`, in an array of shape (n, classes)."""
         booster, classes = self._model_for(X)
-        return classes.probabilities(booster.predict(X, base_margin=base_margin))
+        return then(classes.probabilities, booster.predict(X, base_margin=base_margin))
 
     def decision_function(self, X: Any, *, base_margin: Any = None) -> Floats:
         """Predict raw scores: of shape (n,) for two classes, and else (n, classes)."""
         booster, classes = self._model_for(X)
-        return classes.margins(booster.predict(X, raw=True, base_margin=base_margin))
+        return then(classes.margins, booster.predict(X, raw=True, base_margin=base_margin))
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[Array]:
         """Iterate over `predict` after each round."""
@@ -115,6 +119,11 @@ class RBoostClassifier(ClassifierMixin, Estimator):
         """Iterate over `predict_proba` after each round."""
         booster, classes = self._model_for(X)
         return map(classes.probabilities, booster.staged_predict(X, base_margin=base_margin))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With many labels, a row counts only if all are right."""
+        y, predicted, weights = in_memory(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -141,27 +150,23 @@ class RBoostClassifier(ClassifierMixin, Estimator):
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, resume: bool = False, **columns: Any
     ) -> tuple[Booster, Dataset]:
-        if isinstance(X, Dataset):
-            X = as_dataset(X, y, sample_weight, **columns)
-        labels = Classes.read(X._given[1] if isinstance(X, Dataset) else y)
-        if not resume:
-            self._classes = Classes.of(labels)
-        if isinstance(X, Dataset):
-            X = self._read_evaluation(X)
-        else:
-            y = self._classes.encode(labels)
-        booster, data = super()._read(X, y, sample_weight, **columns)
+        if isinstance(X, Dataset) or is_dask(X):
+            booster, data = super()._read(X, y, sample_weight, **columns)
+            self._classes = self._classes if resume else Classes.of_dataset(data)
+            data = self._classes.encoded(data)
+        else:  # A Dataset in memory cannot hold text labels.
+            labels = Classes.read(y)
+            self._classes = self._classes if resume else Classes.of(labels)
+            booster, data = super()._read(X, self._classes.encode(labels), sample_weight, **columns)
         booster.objective = objective = self._classes.objective(self.objective, data)
         if self.eval_metric is None and isinstance(objective, Objective) and objective.loss is None:
             booster.eval_metric = "mlogloss" if objective.link == "softmax" else "logloss"
         return booster, data
 
     def _read_evaluation(self, entry: Any) -> Dataset:
-        if not isinstance(entry, Dataset):
-            return Dataset(entry[0], self._classes.encode(Classes.read(entry[1])))
-        positions = self._classes.encode(entry._labels)
-        is_same = np.array_equal(positions, entry._labels)
-        return entry if is_same else entry._with(positions, entry._weights)
+        if isinstance(entry, Dataset) or is_dask(entry[0]):
+            return self._classes.encoded(super()._read_evaluation(entry))
+        return Dataset(entry[0], self._classes.encode(Classes.read(entry[1])))
 
     def _strata(self, data: Dataset) -> Array | None:
         return None if self._classes.is_multilabel else data._labels
@@ -170,7 +175,7 @@ class RBoostClassifier(ClassifierMixin, Estimator):
         if self.class_weight is None:
             return [train, *others]
         weigh = weigher(self.class_weight, self._classes, train)
-        return [data._with(data._labels, weigh(data)) for data in (train, *others)]
+        return [data._relabelled(weigh) for data in (train, *others)]
 
 
 @takes_parameters
@@ -195,9 +200,15 @@ class RBoostRanker(Estimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, qid: Any = None) -> float:
         """Return the mean NDCG of the queries, with the gain of a `LambdaRank` objective."""
         data = _with_queries(as_dataset(X, y, sample_weight, qid=qid))
+        predicted = self.predict(X)
+        if is_dask(data):
+            predicted, y, weights, qid = in_memory(
+                predicted, data._given[1], data._weights, data._qid
+            )
+            data = Dataset(predicted[:, None], y, weights, qid=qid)
         objective = self.objective if isinstance(self.objective, LambdaRank) else LambdaRank()
         (ndcg,) = gauges("ndcg", objective, data, thread_count(self.n_jobs))
-        return ndcg.measure(self.predict(X)[None])
+        return ndcg.measure(predicted[None])
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, resume: bool = False, **columns: Any

@@ -85,6 +85,18 @@ impl Model {
         Self::new(model)
     }
 
+    fn last_round(&self) -> Self {
+        Self::new(self.inner().last_round())
+    }
+
+    /// This model, with the trees of `last_round` as one more round.
+    fn followed_by(&self, last_round: &Self) -> PyResult<Self> {
+        let mut model = self.inner().clone();
+        let trees = last_round.inner().trees().iter().map(|tree| (**tree).clone());
+        model.push_round(trees.collect()).map_err(raise)?;
+        Ok(Self::new(model))
+    }
+
     fn predict<'py>(
         &self,
         py: Python<'py>,

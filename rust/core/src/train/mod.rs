@@ -219,13 +219,7 @@ impl Trainer {
         let grow_one = |(output, derivatives)| {
             let gradients = &Gradients::new(derivatives, &preparation, round, threads)?;
             let propose = || {
-                self.proposer.propose(
-                    data,
-                    gradients.rows,
-                    params.max_bin,
-                    targets.team(),
-                    threads,
-                )
+                self.proposer.propose(data, gradients.rows, params.max_bin, targets.team(), threads)
             };
             let proposal = (!data.fine.is_empty()).then(propose).transpose()?;
             let groups: Vec<_> = data

@@ -14,6 +14,7 @@ pub use link::Link;
 pub use tree::{Branch, Condition, Node, Tree};
 
 use crate::error::{Result, ensure};
+use crate::memory::zeros;
 use crate::threads::Threads;
 
 pub const MAX_OUTPUTS: usize = 10_000;
@@ -130,13 +131,14 @@ impl Model {
         threads: &Threads,
     ) -> Result<Vec<f64>> {
         margin.map_or(Ok(()), |margin| check_margin(margin, n_rows, self.n_outputs()))?;
-        let mut scores = vec![0.0; n_rows * self.n_outputs()];
-        // With thousands of classes, first touching this memory takes long enough to delay Ctrl-C.
-        threads.map(scores.chunks_mut(n_rows.max(1)).enumerate(), |(output, scores)| {
-            scores.fill(self.base_score[output]);
-            let margin = margin.map_or(&[][..], |margin| &margin[output * n_rows..]);
-            scores.iter_mut().zip(margin).for_each(|(score, margin)| *score += margin);
-        })?;
+        let mut scores = zeros(n_rows * self.n_outputs(), threads)?;
+        for (scores, &base) in scores.chunks_mut(n_rows.max(1)).zip(&self.base_score) {
+            scores.fill(base);
+        }
+        scores
+            .iter_mut()
+            .zip(margin.unwrap_or_default())
+            .for_each(|(score, margin)| *score += margin);
         Ok(scores)
     }
 }

@@ -147,7 +147,7 @@ impl Trainer {
                 && scores.len() == model.n_outputs() * problem.data.n_rows,
             "cannot resume: the model's features, outputs or link differ from those of this data and objective"
         );
-        let derivatives = bytemuck::zeroed_vec(scores.len());
+        let derivatives = crate::memory::zeros(scores.len(), &problem.threads)?;
         let _release = Release(scores.len() * size_of::<Derivatives>());
         Ok(Self {
             _release,

@@ -106,10 +106,11 @@ class Misspelt(Callback):
         ([LearningRateScheduler([0.1])], "1 rates"),
         ([LearningRateScheduler(lambda _: -1)], "set -1 for round 0"),
         ([Checkpoint("no/such/folder.json")], "does not exist"),
+        ([Checkpoint(".")], "is a folder"),
     ],
 )
 def test_bad_callbacks_are_refused(callbacks, message):
-    with pytest.raises((TypeError, ValueError, FileNotFoundError), match=message):
+    with pytest.raises((TypeError, ValueError, OSError), match=message):
         Booster().fit(X, y, callbacks=callbacks)
 
 

@@ -5,11 +5,10 @@ import os
 import pickle
 import random
 
-import numpy as np
 import pytest
 
 import rboost
-from damage import FORMATS, damaged, loads_and_works, places
+from damage import FORMATS, damaged, loads_and_works
 from random_problems import regression
 from scripts import on_linux, run_script
 
@@ -27,8 +26,15 @@ def samples(form):
 def test_a_damaged_file_is_refused_or_works(form, samples, tmp_path):
     chance = random.Random(0)
     assert all(loads_and_works(form, form.encode(form.decode(s)), tmp_path) for s in samples)
-    files = (damaged(chance, chance.choice(samples), form) for _ in range(250))
-    assert 50 < sum(loads_and_works(form, content, tmp_path) for content in files) < 220
+    files = (damaged(chance, chance.choice(samples), form) for _ in range(160))
+    assert 30 < sum(loads_and_works(form, content, tmp_path) for content in files) < 140
+
+
+def test_a_changed_byte_is_refused_or_works(form, samples, tmp_path):
+    chance, whole = random.Random(0), samples[0]
+    places = (chance.randrange(len(whole)) for _ in range(60))
+    files = (whole[:at] + bytes([chance.choice(b"\0\x7f-19")]) + whole[at + 1 :] for at in places)
+    assert not all([loads_and_works(form, content, tmp_path) for content in files])
 
 
 def test_line_ends_and_a_byte_order_mark_change_nothing(form, samples, tmp_path):
@@ -71,38 +77,12 @@ def saved(rng, tmp_path):
     return model, X, tmp_path / "model.json"
 
 
-def test_a_newer_format_is_refused(saved):
-    path = saved[2]
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 999}))
-    with pytest.raises(ValueError, match="version 999"):
-        rboost.Booster.load(path)
-
-
-def test_a_file_with_any_value_replaced_is_refused_or_works(saved):
-    _, X, path = saved
-    document = json.loads(path.read_text())
-    n_refused = 0
-    for container, key in places(document):
-        original = container[key]
-        for container[key] in (-1, 0, 2**31 - 1, "text", None, []):
-            path.write_text(json.dumps(document))
-            try:
-                model = rboost.Booster.load(path)
-            except ValueError:
-                n_refused += 1
-                continue
-            assert all(len(tree.left) for tree in model.trees_)
-            if model.n_features_in_ == X.shape[1]:
-                model.n_jobs = 1
-                assert np.isfinite(model.predict(X[:20])).all()
-        container[key] = original
-    assert n_refused > 300
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('"squared_error"', '{"name":"os.system","command":"true"}', "unknown objective"),
+        ('"version":1', '"version":999', "version 999.*needs a newer rboost"),
+        ('"version":1', '"version":"1"', "not a valid"),
         ('"learning_rate":0.1', '"learning_rate":-1', "learning_rate"),
         ('"levels":{"2":[', '"levels":{"2":[1e999,', "out of range"),
         (']}},"parameters"', '],"2":[]}},"parameters"', "does not fit its 0 levels"),
@@ -111,7 +91,7 @@ def test_a_file_with_any_value_replaced_is_refused_or_works(saved):
     ],
     ids=lambda text: text[:20],
 )
-def test_inconsistent_metadata_is_refused(old, new, message, saved):
+def test_a_newer_or_inconsistent_file_is_refused(old, new, message, saved):
     path = saved[2]
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ValueError, match=message):

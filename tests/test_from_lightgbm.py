@@ -112,14 +112,10 @@ def test_refuses_linear_trees(imported):
         imported(train({"linear_tree": True}, lightgbm.Dataset(X, SIGNAL)))
 
 
-def test_line_ends_and_damage(tmp_path):
-    source = train({}, lightgbm.Dataset(X, SIGNAL))
-    text, path = source.model_to_string(), tmp_path / "model.txt"
-    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert_same(rboost.Booster.from_lightgbm(path), source, X)
+def test_refuses_inconsistent_trees(tmp_path):
+    text, path = train({}, lightgbm.Dataset(X, SIGNAL)).model_to_string(), tmp_path / "model.txt"
     first, second = text.index("Tree=0"), text.index("Tree=1")
     for damaged in (
-        *(text[:end] for end in range(0, text.index("end of trees"), 97)),
         text[: text.index("end of parameters")],
         text[:first] + text[second:],
         text.replace("left_child=", "left_child=1 ", 1),

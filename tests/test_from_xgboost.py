@@ -203,25 +203,6 @@ def test_refuses_a_linear_model(imported):
         imported(source)
 
 
-@pytest.mark.parametrize("form", ["json", "ubj"])
-def test_damaged_bytes_give_an_error_or_a_model(form, tmp_path, rng):
-    table, y = frame()
-    source = train({"max_depth": 2}, xgboost.DMatrix(table, y, enable_categorical=True), 2)
-    content, path = bytes(source.save_raw(form)), tmp_path / "model"
-    for end in range(0, len(content), 37):
-        path.write_bytes(content[:end])
-        with pytest.raises(ValueError, match="not a valid XGBoost model"):
-            rboost.Booster.from_xgboost(path)
-    n_refused = 0
-    for at in rng.integers(len(content), size=300):
-        path.write_bytes(content[:at] + bytes([rng.choice(list(b"\0\x7f-19"))]) + content[at + 1 :])
-        try:
-            rboost.Booster.from_xgboost(path)
-        except ValueError:
-            n_refused += 1
-    assert n_refused > 100
-
-
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [

@@ -93,6 +93,8 @@ class Checkpoint(Callback):
             raise ValueError("Checkpoint saves one model, so it cannot serve rboost.cv")
         if not (folder := Path(self.path).parent).is_dir():
             raise FileNotFoundError(f"the checkpoint's folder {str(folder)!r} does not exist")
+        if Path(self.path).is_dir():
+            raise IsADirectoryError(f"the checkpoint {str(self.path)!r} is a folder: name a file")
 
     def after_round(self, state: State) -> None:
         """Save, if it is time."""

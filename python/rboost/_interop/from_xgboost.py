@@ -39,11 +39,10 @@ def read_xgboost(content: bytes) -> bytes:
     """Translate an XGBoost model into an rboost model file, up to its best round."""
     forest, schema, objective, attributes, _ = parse(content)
     with reading(_WHAT):
-        best: int | None = int(attributes.get("best_iteration", -1))
-        if best is not None and 0 <= best < len(forest.rounds):
+        stated = int(attributes.get("best_iteration", -1))
+        best = stated if 0 <= stated < len(forest.rounds) else None
+        if best is not None:
             forest = forest._replace(rounds=forest.rounds[: best + 1])
-        else:
-            best = None
         own = objective.counterpart(forest.link, len(forest.base_score))
         parameters = {"objective": own, "n_estimators": len(forest.rounds)}
         return forest.to_json(
@@ -98,7 +97,7 @@ def _decode(content: bytes) -> Any:
 
 def _trees_and_weights(booster: dict[str, Any]) -> tuple[dict[str, Any], Floats]:
     if booster["name"] not in ("gbtree", "dart"):
-        raise UnsupportedError(f"rboost reads tree models, but this is a {booster['name']} model")
+        raise UnsupportedError(f"rboost reads tree models, but this is a {booster['name']!r} model")
     model = booster.get("gbtree", booster)["model"]
     # DART's weights have moved between versions.
     weights = _floats(model.get("weight_drop", booster.get("weight_drop", ())))
@@ -226,6 +225,8 @@ def _level_names(stored: dict[str, Any], feature: int, version: tuple[int, ...])
 
 def _with_levels(tree: Nodes, schema: ForeignSchema) -> Nodes:
     """Turn the codes that go right into the levels that go left."""
+    if sum(at in schema.levels for at in tree.feature.tolist()) > len(tree.categories):
+        raise ValueError("a tree splits a categorical feature at a threshold")
     sets, swap = {}, np.zeros(len(tree.left), bool)
     for node, members in tree.categories.items():
         count = len(schema.levels[tree.feature[node]])

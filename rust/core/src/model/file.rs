@@ -94,6 +94,8 @@ impl<'a> ModelFile<'a> {
             format.as_deref() == Some(FORMAT_NAME),
             "not an rboost model: it lacks \"format\": \"rboost\""
         );
+        // A version that is no whole number has failed the parse.
+        let version = version.as_u64().unwrap_or(FORMAT_VERSION);
         ensure!(
             version == FORMAT_VERSION,
             "the model has format version {version}, but this rboost reads version {FORMAT_VERSION}; a newer file needs a newer rboost"

@@ -196,6 +196,14 @@ def test_onnx_predicts_alike(objective, kind, check_onnx):
     check_onnx(model, around(splits_of(model) | extremes, X))
 
 
+@pytest.mark.parametrize("method", ["to_xgboost", "to_onnx"])
+def test_refuses_integer_levels_that_the_format_would_change(method, tmp_path):
+    table = pd.DataFrame({"id": pd.Categorical(np.array([2**63 + 1, 2**63 + 2] * 5, np.uint64))})
+    model = rboost.Booster(n_estimators=1).fit(table, [0, 1] * 5)
+    with pytest.raises(ValueError, match="convert them to text"):
+        getattr(model, method)(tmp_path / "model")
+
+
 def test_onnx_takes_text_levels_by_position(check_onnx):
     table, y = frame()
     model = fit(table, y)

@@ -1,6 +1,7 @@
 """Writes ONNX graphs, in float64 throughout."""
 
 import json
+import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from rboost import _core
 from rboost._fitted import Fitted
+from rboost._interop.errors import UnsupportedError
 from rboost._interop.forest import Forest, Nodes
 from rboost._interop.schema import LIGHTGBM_ZERO, ForeignSchema
 from rboost._interop.xgboost_objectives import LEAST_GAP
@@ -98,6 +100,11 @@ def _encoded(graph: _Graph, schema: Schema) -> str:
             unknown = len(levels) - 1 if at in schema.unnamed else np.nan
         else:
             is_text = any(isinstance(level, str) for level in levels)
+            if not is_text and not all(map(_is_float64, levels)):
+                raise UnsupportedError(
+                    f"feature {at} has levels that ONNX's float64 input cannot hold; "
+                    "convert them to text before fitting"
+                )
             keys = np.arange(len(levels)) if is_text else np.array(levels)
         encoder: dict[str, Any] = {
             "keys_tensor": np.append(keys, np.nan).astype(np.float64),
@@ -106,6 +113,10 @@ def _encoded(graph: _Graph, schema: Schema) -> str:
         }
         parts.append(graph.add("LabelEncoder", column, **encoder))
     return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
+
+
+def _is_float64(level: Any) -> bool:
+    return bool(abs(level) <= sys.float_info.max and float(level) == level)
 
 
 def _ensemble(forest: Forest, schema: Schema) -> dict[str, Any]:

@@ -138,6 +138,11 @@ def _folded(forest: Forest) -> Forest:
 
 def _coding(schema: Schema, at: int, marked: set[int]) -> _Coding:
     levels, sorts = schema.levels[at], set(map(type, schema.levels[at]))
+    if any(type(level) is int and not -(2**63) <= level < 2**63 for level in levels):
+        raise UnsupportedError(
+            f"{_describe(schema, at)} has levels past XGBoost's int64; "
+            "convert them to text before fitting"
+        )
     if isinstance(schema, ForeignSchema) and (at in schema.unnamed or sorts not in ({str}, {int})):
         coding = _Coding(schema.codes(at), [])
     elif at in marked and str not in sorts and not isinstance(schema, ForeignSchema):

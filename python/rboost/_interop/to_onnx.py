@@ -100,9 +100,9 @@ def _encoded(graph: _Graph, schema: Schema) -> str:
             unknown = len(levels) - 1 if at in schema.unnamed else np.nan
         else:
             is_text = any(isinstance(level, str) for level in levels)
-            if not is_text and not all(map(_is_float64, levels)):
+            if not is_text and not _are_apart_in_float64(levels):
                 raise UnsupportedError(
-                    f"feature {at} has levels that ONNX's float64 input cannot hold; "
+                    f"feature {at} has levels that ONNX's float64 input cannot tell apart; "
                     "convert them to text before fitting"
                 )
             keys = np.arange(len(levels)) if is_text else np.array(levels)
@@ -115,8 +115,10 @@ def _encoded(graph: _Graph, schema: Schema) -> str:
     return graph.add("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
 
-def _is_float64(level: Any) -> bool:
-    return bool(abs(level) <= sys.float_info.max and float(level) == level)
+def _are_apart_in_float64(levels: list[Any]) -> bool:
+    return len({float(level) for level in levels if abs(level) <= sys.float_info.max}) == len(
+        levels
+    )
 
 
 def _ensemble(forest: Forest, schema: Schema) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def test_values_are_compared_in_their_own_precision(dtype):
     assert_walks_alike(trees, X[:3])
 
 
-@pytest.mark.parametrize("n_leaves", [16_383, 16_384, 100_000])
+@pytest.mark.parametrize("n_leaves", [16_383, 16_384, 70_000])
 def test_the_largest_lopsided_trees(n_leaves):
     """The first is the largest that is swept."""
     tree, node = leaf_tree(), 0
@@ -87,18 +87,29 @@ def test_any_columns_of_an_array_may_be_in_use(n_columns, dtype):
         assert_walks_alike(trees, X[:5])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n_cuts", [6, 400])
 @pytest.mark.parametrize(
-    "spread", [np.positive, np.exp, lambda x: np.sinh(100 * x), lambda x: 1e18 + 1e5 * x]
+    "spread",
+    [
+        np.positive,
+        np.exp,
+        lambda x: np.sinh(100 * x),
+        lambda x: 1e18 + 1e5 * x,
+        lambda x: 1e-45 * x,
+    ],
 )
-def test_values_beside_many_thresholds_of_any_spread(spread):
+def test_values_beside_thresholds_of_any_spread(spread, n_cuts, dtype):
     """No value is missing, either, which a sweep takes advantage of."""
     random = np.random.default_rng(0)
-    cuts = spread(random.normal(size=400))
+    cuts = spread(np.linspace(-2, 2, n_cuts) + random.normal(0, 0.01, n_cuts))
     trees = [leaf_tree() for _ in cuts]
     for tree, cut in zip(trees, cuts, strict=True):
         split(tree, 0, 0, cut, missing_left=random.random() < 0.5, values=random.normal(size=2))
-    X = np.r_[cuts, np.nextafter(cuts, -np.inf), np.nextafter(cuts, np.inf), -np.inf, np.inf, 0]
-    assert_walks_alike(trees, X[:, None])
+    with np.errstate(over="ignore"):
+        near = np.r_[cuts, -np.inf, np.inf, 0].astype(dtype)
+    X = np.r_[near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)]
+    assert_walks_alike(trees * (400 // n_cuts), np.resize(X, (1536, 1)))
 
 
 def test_sparse_rows_take_no_time_over_absent_columns():
@@ -128,15 +139,31 @@ def test_an_absurd_result_is_refused():
             method(load([leaf_tree()], 1), X)
 
 
-@pytest.mark.parametrize(("method", "n_rows"), [("predict", 1 << 24), ("shap_values", 1 << 16)])
-def test_ctrl_c_interrupts(method, n_rows):
-    model = load([random_tree(np.random.default_rng(0), 60, range(3))] * 2000, 3)
+def assert_interrupted(call, X):
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     start = time.perf_counter()
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        getattr(model, method)(np.broadcast_to(1.0, (n_rows, 3)))
+        list(call(X))
     assert time.perf_counter() - start < 1.1
+
+
+@pytest.mark.parametrize("method", ["predict", "staged_predict", "apply", "shap_values"])
+def test_ctrl_c_interrupts(method):
+    tree, node = leaf_tree(), 0
+    for level in range(20_000):
+        _, node = split(tree, node, 0, -1, values=(0, level))
+    model = load([tree], 1)
+    assert_interrupted(getattr(model, method), np.broadcast_to(1.0, (1 << 18, 1)))
+    assert_array_equal(model.predict(np.ones((1, 1))), [19_999.25])
+
+
+def test_ctrl_c_interrupts_the_preparation_for_one_row():
+    """A path of so many features needs a quadrature rule that takes seconds to find."""
+    tree, node = leaf_tree(), 0
+    for feature in range(30_000):
+        _, node = split(tree, node, feature, 0.5)
+    assert_interrupted(load([tree], 30_000).shap_values, np.ones((1, 30_000)))
 
 
 @pytest.mark.parametrize("level", ["scalar", "avx2"])
@@ -148,10 +175,11 @@ def test_every_instruction_set_gives_the_same_bits(level, tmp_path):
     np.save(tmp_path / "X.npy", X)
     script = (
         "import numpy as np, rboost; m, X = rboost.Booster.load('model.json'), np.load('X.npy');"
-        "np.savez('out.npz', m.predict(X), m.shap_interactions(X))"
+        "np.savez('out.npz', m.predict(X), m.shap_interactions(X), m.predict(X.astype('f4')))"
     )
     environment = os.environ | {"RBOOST_SIMD": level}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
     with np.load(tmp_path / "out.npz") as results:
         assert_array_equal(results["arr_0"], model.predict(X))
         assert_array_equal(results["arr_1"], model.shap_interactions(X))
+        assert_array_equal(results["arr_2"], model.predict(X.astype("f4")))

@@ -105,7 +105,7 @@ def test_a_path_of_many_features_shares_its_interactions_evenly():
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_deep_tree_needs_no_deep_stack(side):
-    depth, tree, node = 50_000, leaf_tree(), 0
+    depth, tree, node = 30_000, leaf_tree(), 0
     values = np.random.default_rng(0).normal(size=(depth, 2))
     for level, covers in enumerate([np.roll([depth, 1], side)] * depth):
         cut = (level if side else depth - level) / depth

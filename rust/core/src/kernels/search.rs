@@ -43,13 +43,17 @@ impl Ranking {
 
     /// [`ranks`] among these cuts.
     #[inline(always)]
-    pub fn ranks<const N: usize>(&self, values: &[f64; N], found: impl FnMut(usize, usize)) {
-        let (mut buckets, starts) = ([0; N], &self.starts[..]);
+    pub fn ranks<const N: usize>(
+        &self,
+        values: &[impl Copy + Into<f64>; N],
+        found: impl FnMut(usize, usize),
+    ) {
+        let (mut wide, mut buckets, starts) = ([0.0; N], [0; N], &self.starts[..]);
         vectorized!({
             // Read through a pointer, its fields would be gathered for every vector.
             let own = self.buckets;
-            for (bucket, &value) in buckets.iter_mut().zip(values) {
-                *bucket = own.of(value);
+            for ((wide, bucket), &value) in wide.iter_mut().zip(&mut buckets).zip(values) {
+                (*wide, *bucket) = (value.into(), own.of(value.into()));
             }
         });
         // SAFETY: no bucket is past the last, and `new` kept each start a span from the end.
@@ -57,8 +61,8 @@ impl Ranking {
             let start = |index: usize| *starts.get_unchecked(buckets[index] as usize) as usize;
             match self.span {
                 // The usual case, as straight code.
-                2 => search_all(&self.cuts, values, start, 2, found),
-                span => search_all(&self.cuts, values, start, span, found),
+                2 => search_all(&self.cuts, &wide, start, 2, found),
+                span => search_all(&self.cuts, &wide, start, span, found),
             }
         }
     }

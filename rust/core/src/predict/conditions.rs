@@ -6,9 +6,10 @@ use std::sync::Arc;
 use fearless_simd::prelude::*;
 
 use super::features::{Distinct, UsedFeatures, cuts};
-use crate::data::Table;
+use super::transpose::for_each_column;
+use crate::data::{Matrix, Table};
 use crate::error::Result;
-use crate::kernels::descent::rows::{BLOCK_ROWS, RowSet};
+use crate::kernels::descent::rows::{BLOCK_ROWS, Float, RowSet};
 use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::kernels::search::Ranking;
 use crate::kernels::vectorized;
@@ -90,6 +91,14 @@ impl Conditions {
             vectorized!(simd => for slot in 0..used.len() {
                 accumulate(simd, &mut self.sets_of(slot, sets)[1..]);
             });
+        } else if let Table::Dense(Matrix::F32(view)) = table
+            && let Some(cells) = view.as_slice()
+        {
+            self.evaluate_rows(used, cells, view.ncols(), rows, sets);
+        } else if let Table::Dense(Matrix::F64(view)) = table
+            && let Some(cells) = view.as_slice()
+        {
+            self.evaluate_rows(used, cells, view.ncols(), rows, sets);
         } else {
             let mut padded = [0.0; BLOCK_ROWS];
             used.read(table, rows, buffer, |slot, _, values| {
@@ -113,6 +122,20 @@ impl Conditions {
         })
     }
 
+    /// Finds the slots' sets for some rows of a C-ordered array.
+    fn evaluate_rows<T: Float>(
+        &self,
+        used: &UsedFeatures,
+        cells: &[T],
+        width: usize,
+        rows: Range<usize>,
+        sets: &mut [RowSet],
+    ) {
+        for_each_column(used, &cells[rows.start * width..], (rows.len(), width), |slot, values| {
+            evaluate_column(&self.slots[slot].1, values, self.sets_of(slot, sets));
+        });
+    }
+
     /// The set of the highest cut that a value reaches, or of the missing rows.
     #[inline(always)]
     fn own_set(&self, slot: usize, value: f64) -> usize {
@@ -129,29 +152,29 @@ impl Conditions {
 }
 
 /// Finds the sets of one slot.
-fn evaluate_column(ranking: &Ranking, values: &[f64; BLOCK_ROWS], sets: &mut [RowSet]) {
+fn evaluate_column<T: Float>(ranking: &Ranking, values: &[T; BLOCK_ROWS], sets: &mut [RowSet]) {
     vectorized!(simd => {
-        if ranking.cuts().len() <= COMPARES_PER_LANE * lanes(simd) {
+        if ranking.cuts().len() <= COMPARES_PER_LANE * lanes::<T, _>(simd) {
             for (set, &cut) in sets[1..].iter_mut().zip(ranking.cuts()) {
-                *set = RowSet::passing(simd, values, #[inline(always)] |values| values.simd_ge(cut));
+                *set = T::reaching(simd, values, cut);
             }
         } else {
             sets.fill(RowSet::NONE);
             sort_rows(ranking, values, sets);
             accumulate(simd, &mut sets[1..]);
         }
-        sets[0] = RowSet::passing(simd, values, #[inline(always)] |values| values.is_nan());
+        sets[0] = RowSet::new(!T::reaching(simd, values, f64::NEG_INFINITY).get(simd));
     });
 }
 
 #[inline(always)]
-fn lanes<S: Simd>(_: S) -> usize {
-    S::f64s::LEN
+fn lanes<T: Float, S: Simd>(_: S) -> usize {
+    T::Vector::<S>::LEN
 }
 
 /// Puts each row in the set of its rank. Compiled for vectors, this would use slow gathers.
 #[inline(never)]
-fn sort_rows(ranking: &Ranking, values: &[f64; BLOCK_ROWS], sets: &mut [RowSet]) {
+fn sort_rows(ranking: &Ranking, values: &[impl Float; BLOCK_ROWS], sets: &mut [RowSet]) {
     ranking.ranks(values, |row, rank| sets[rank].toggle(row));
 }
 

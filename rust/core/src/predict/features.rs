@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::transpose::{FloatRows, SIDE};
 use crate::data::Table;
 use crate::error::{Result, ensure};
 use crate::model::{Branch, Condition, Model, Tree};
@@ -11,8 +10,7 @@ use crate::threads::Threads;
 
 /// The direct lookup may have this many entries for each split.
 const LOOKUP_PER_SPLIT: usize = 64;
-/// Reading a feature asks for the memory of the one this many slots on.
-const PREFETCH_SLOTS: usize = 32;
+const READ_TOGETHER: usize = 8;
 const UNUSED: u32 = u32::MAX;
 
 /// The features in use, in rising order. A feature's position among them is its *slot*.
@@ -63,6 +61,13 @@ impl UsedFeatures {
         }
     }
 
+    /// One row of a dense table, by slot.
+    pub fn row(&self, table: &Table, row: usize) -> Vec<f64> {
+        let mut values = vec![0.0; self.len()];
+        table.read_many(&self.features, row..row + 1, &mut values, 1);
+        values
+    }
+
     /// Calls `visit(slot, at, values)` for the stored values of some rows: a dense table's by
     /// column, a sparse table's one by one. `at` is the place of `values[0]` among `rows`.
     #[inline(always)]
@@ -83,38 +88,14 @@ impl UsedFeatures {
             }
             return;
         }
-        if rows.len() == 1 {
-            buffer.resize(self.len(), 0.0);
-            table.read_many(&self.features, rows, buffer, 1);
-            return buffer.chunks(1).enumerate().for_each(|(slot, value)| visit(slot, 0, value));
-        }
         // The padding keeps the columns out of each other's cache sets.
-        let (n_rows, stride) = (rows.len(), rows.len().next_multiple_of(SIDE) + SIDE);
-        buffer.resize(SIDE * stride + SIDE, 0.0);
-        let aligned = buffer.as_ptr().align_offset(SIDE * size_of::<f64>()).min(SIDE);
-        let (out, mut slot) = (&mut buffer[aligned..], 0);
-        let floats = FloatRows::new(table, rows.start);
-        while slot < self.len() {
-            let features = &self.features[slot..self.len().min(slot + SIDE)];
-            let Some(floats) = &floats else {
-                table.read_many(features, rows.clone(), out, stride);
-                for (slot, values) in (slot..).zip(out.chunks(stride).take(features.len())) {
-                    visit(slot, 0, &values[..n_rows]);
-                }
-                slot += features.len();
-                continue;
-            };
-            let first = floats.copy_columns(features[0] as usize, n_rows, out, stride);
-            let count = features.partition_point(|&feature| (feature as usize) < first + SIDE);
-            // Memory is asked for in small parts, which arrive while `visit` works.
-            let ahead = slot + PREFETCH_SLOTS.min(self.len());
-            let (row, column) = (ahead / self.len() * n_rows, self.feature(ahead % self.len()));
-            let part = n_rows.div_ceil(count);
-            for (index, &feature) in features[..count].iter().enumerate() {
-                floats.prefetch(column, row + index * part, part);
-                visit(slot + index, 0, &out[(feature as usize - first) * stride..][..n_rows]);
+        let stride = rows.len() + 8;
+        buffer.resize(READ_TOGETHER * stride, 0.0);
+        for (group, features) in self.features.chunks(READ_TOGETHER).enumerate() {
+            table.read_many(features, rows.clone(), buffer, stride);
+            for index in 0..features.len() {
+                visit(group * READ_TOGETHER + index, 0, &buffer[index * stride..][..rows.len()]);
             }
-            slot += count;
         }
     }
 }

@@ -15,13 +15,14 @@ use crate::model::Tree;
 use crate::threads::Threads;
 
 // Rough costs, in processor cycles.
-const WALK_STEP: usize = 3;
+const WALK_STEP: usize = 4;
+const WALK_VALUE: usize = 6;
+/// A sweep's costs are for a block. A dense column also costs more for each node, up to a search.
 const SWEEP_NODE: usize = 3;
 const SWEEP_TREE: usize = 100;
-/// What a feature's sets cost for a block of a dense table, beyond reading it.
-const SWEEP_COLUMN: usize = 2 * BLOCK_ROWS;
-/// What ranking a sparse table's value costs.
-const SWEEP_VALUE: usize = 2;
+const SWEEP_COLUMN: usize = 500;
+const COMPARE_NODE: usize = 15;
+const SEARCH_COLUMN: usize = 2500;
 const PREPARE_NODE: usize = 100;
 /// The cycles in one of the steps that [`Threads::new`] counts.
 const STEP: usize = 8;
@@ -61,8 +62,8 @@ impl Forest {
     /// [`Self::work`] for trees that are not yet a forest, from their sizes alone. It errs high.
     pub fn first_work(trees: &[Arc<Tree>], n_rows: usize) -> usize {
         let n_nodes = total_nodes(trees);
-        let block =
-            SWEEP_NODE * n_nodes + SWEEP_COLUMN * n_nodes.min(32) + BLOCK_ROWS * trees.len();
+        let columns = (SWEEP_COLUMN + SEARCH_COLUMN) * n_nodes.min(32) / 2;
+        let block = SWEEP_NODE * n_nodes + columns + BLOCK_ROWS * trees.len();
         (n_rows / BLOCK_ROWS).saturating_mul(block).saturating_add(PREPARE_NODE * n_nodes) / STEP
     }
 
@@ -73,7 +74,8 @@ impl Forest {
         let is_ready =
             if sweep < walk { self.sweep.get().is_some() } else { self.walk.get().is_some() };
         let preparation = if is_ready { 0 } else { PREPARE_NODE * self.total_nodes };
-        let cycles = walk.min(sweep).saturating_add(self.n_values(table) + preparation);
+        let cycles =
+            walk.min(sweep).saturating_add(self.n_values(table)).saturating_add(preparation);
         let is_lone = table.n_rows() <= if sweep < walk { BLOCK_ROWS } else { 1 };
         if is_lone && cycles / STEP < BRIEF_WORK { 0 } else { cycles / STEP }
     }
@@ -90,20 +92,21 @@ impl Forest {
         even.next_multiple_of(unit).clamp(unit, MAX_TASK_ROWS)
     }
 
-    /// The cycles that walking and sweeping the table would take, reading aside.
+    /// The cycles that walking and sweeping the table would take, beyond reading it.
     fn costs(&self, table: &Table) -> (usize, usize) {
         let (n_rows, n_trees) = (table.n_rows(), self.trees.len());
-        let walk = n_rows.saturating_mul(WALK_STEP * (self.total_depth + n_trees));
+        // A sparse table's values cost both ways about the same.
+        let n_columns = if table.absent().is_some() { 0 } else { self.used.len() };
+        let row = WALK_STEP * (self.total_depth + n_trees) + WALK_VALUE * n_columns;
+        let walk = n_rows.saturating_mul(row);
         if self.has_huge_tree || matches!(self.sweep.get(), Some(None)) {
             return (walk, usize::MAX);
         }
-        let (columns, values) = match table.absent() {
-            Some(_) => (0, self.n_values(table).saturating_mul(SWEEP_VALUE)),
-            None => (SWEEP_COLUMN * self.used.len(), 0),
-        };
-        let block = SWEEP_NODE * self.total_nodes + SWEEP_TREE * n_trees + columns;
-        let rows = n_rows.saturating_mul(n_trees).saturating_add(values);
-        (walk, n_rows.div_ceil(BLOCK_ROWS).saturating_mul(block).saturating_add(rows))
+        let cuts = (COMPARE_NODE * self.total_nodes).min(SEARCH_COLUMN * n_columns);
+        let block =
+            SWEEP_NODE * self.total_nodes + SWEEP_TREE * n_trees + SWEEP_COLUMN * n_columns + cuts;
+        let blocks = n_rows.div_ceil(BLOCK_ROWS).saturating_mul(block);
+        (walk, blocks.saturating_add(n_rows.saturating_mul(n_trees)))
     }
 
     fn n_values(&self, table: &Table) -> usize {
@@ -133,4 +136,34 @@ impl Forest {
 
 pub(crate) fn total_nodes(trees: &[Arc<Tree>]) -> usize {
     trees.iter().map(|tree| tree.nodes.len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::error::Error;
+    use crate::model::Node;
+
+    #[test]
+    fn each_preparation_can_be_interrupted_and_tried_again() {
+        let stopped = Threads::new(Some(1), usize::MAX).unwrap().with_interrupt(|| true);
+        let wait = || {
+            while stopped.check().is_ok() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            Ok(())
+        };
+        assert!(stopped.run(wait).is_err());
+
+        let nodes = vec![Node { value: 1.0, cover: 1.0, branch: None }];
+        let (trees, free) = ([Arc::new(Tree { output: 0, nodes })], Threads::default());
+        assert!(matches!(Forest::new(&trees, &stopped), Err(Error::Interrupted)));
+        let Forest { used, walk, .. } = Forest::new(&trees, &free).unwrap();
+        assert!(matches!(Sweep::new(&trees, &used, &stopped), Err(Error::Interrupted)));
+        let prepare = |threads| walk.get_or_make(&free, || Walk::new(&trees, &used, threads));
+        assert!(matches!(prepare(&stopped), Err(Error::Interrupted)));
+        assert!(prepare(&free).is_ok());
+    }
 }

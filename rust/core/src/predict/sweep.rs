@@ -4,6 +4,9 @@
 //! split parts the leaves `first..end` at `middle`, so T(middle) = T(end) | (T(first) & right).
 //! Bit b of the Gray code of a row's leaf is the XOR of T(i) over the i with b trailing zeros.
 //! So a split costs a few vector operations for the whole block, in a tree of any shape.
+//!
+//! A *twig*, a split of two leaves, costs less still. It counts as one leaf above, and its side is
+//! one more bit of the code, which all twigs share.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,7 +30,8 @@ pub const MAX_NODES: usize = 2 * MAX_LEAVES - 1;
 struct SweptTree {
     /// Largest first: parents come before their children, and neighbours seldom wait for each other.
     splits: Splits,
-    /// By Gray code.
+    twigs: Splits,
+    /// By code: twice the Gray code, plus the side of any twig.
     leaves: Leaves,
 }
 
@@ -73,7 +77,10 @@ impl Sweep {
             let has_missing = self.conditions.evaluate(used, table, source, &mut buffer, &mut sets);
             for (index, tree) in self.trees[..n_trees].iter().enumerate() {
                 threads.check()?;
-                vectorized!(simd => tree.find(simd, &sets, has_missing, &mut tails, &mut codes));
+                vectorized!(simd => match has_missing {
+                    true => tree.find::<_, true>(simd, &sets, &mut tails, &mut codes),
+                    false => tree.find::<_, false>(simd, &sets, &mut tails, &mut codes),
+                });
                 sink.take(index, part.start, &codes[..part.len()], &tree.leaves);
             }
         }
@@ -86,44 +93,48 @@ impl SweptTree {
         let mut n_leaves = vec![1usize; tree.nodes.len()];
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             if let Some(branch) = &node.branch {
-                n_leaves[index] = n_leaves[branch.left as usize..][..2].iter().sum();
+                let children = branch.left as usize..branch.left as usize + 2;
+                if tree.nodes[children.clone()].iter().any(|child| child.branch.is_some()) {
+                    n_leaves[index] = n_leaves[children].iter().sum();
+                }
             }
         }
-        let n_codes = n_leaves[0].next_power_of_two();
+        let n_codes = 2 * n_leaves[0].next_power_of_two();
         let mut leaves = Leaves { values: vec![0.0; n_codes], nodes: vec![0; n_codes] };
-        let mut firsts = vec![0; tree.nodes.len()];
-        let mut splits = Vec::with_capacity(tree.nodes.len() / 2);
+        // By node: its first leaf, and 1 if it is the right side of a twig.
+        let mut places = vec![(0, 0); tree.nodes.len()];
+        let (mut splits, mut twigs) = (Vec::new(), Vec::new());
         for (index, node) in tree.nodes.iter().enumerate() {
-            let first = firsts[index];
-            if let Some(branch) = &node.branch {
-                let left = branch.left as usize;
-                let (middle, end) = (first + n_leaves[left], first + n_leaves[index]);
-                (firsts[left], firsts[left + 1]) = (first, middle);
-                splits.push(Split { first, middle, end, right: conditions.add(branch, used) });
-            } else {
-                let code = first ^ (first >> 1);
+            let (first, side) = places[index];
+            let Some(branch) = &node.branch else {
+                let code = 2 * (first ^ (first >> 1)) + side;
                 (leaves.values[code], leaves.nodes[code]) = (node.value, index as i32);
-            }
+                continue;
+            };
+            let left = branch.left as usize;
+            let (middle, end) = (first + n_leaves[left], first + n_leaves[index]);
+            let (list, right) = match middle == end {
+                true => (&mut twigs, (first, 1)),
+                false => (&mut splits, (middle, 0)),
+            };
+            (places[left], places[left + 1]) = ((first, 0), right);
+            list.push(Split { first, middle, end, right: conditions.add(branch, used) });
         }
         splits.sort_by_key(|split| std::cmp::Reverse(split.end - split.first));
-        Some(Self { splits: Splits::new(&splits)?, leaves })
+        Some(Self { splits: Splits::new(&splits)?, twigs: Splits::new(&twigs)?, leaves })
     }
 
-    /// Writes each row's Gray code. `tails` holds T, whose first set stays full.
+    /// Writes each row's code. `tails` holds T, whose first set stays full.
     #[inline(always)]
-    fn find<S: Simd>(
+    fn find<S: Simd, const HAS_MISSING: bool>(
         &self,
         simd: S,
         sets: &[RowSet],
-        has_missing: bool,
         tails: &mut [RowSet],
         codes: &mut [u16; BLOCK_ROWS],
     ) {
         tails[self.splits.len() + 1..][..8].fill(RowSet::NONE);
-        match has_missing {
-            true => self.splits.apply::<_, true>(simd, sets, tails),
-            false => self.splits.apply::<_, false>(simd, sets, tails),
-        }
+        self.splits.apply::<S, HAS_MISSING>(simd, sets, tails);
         let none = RowSet::NONE.get(simd);
         let (mut planes, mut low) = ([none; BITS], [none; 3]);
         let eights = &tails[1..].as_chunks::<8>().0[..self.splits.len().div_ceil(8)];
@@ -132,9 +143,10 @@ impl SweptTree {
             low[0] ^= t(0) ^ t(2) ^ t(4) ^ t(6);
             low[1] ^= t(1) ^ t(5);
             low[2] ^= t(3);
-            planes[3 + (index + 1).trailing_zeros() as usize] ^= t(7);
+            planes[4 + (index + 1).trailing_zeros() as usize] ^= t(7);
         }
-        planes[..3].copy_from_slice(&low);
+        planes[0] = self.twigs.turning::<S, HAS_MISSING>(simd, sets, tails);
+        planes[1..4].copy_from_slice(&low);
         numbers(planes, codes);
     }
 }

@@ -1,90 +1,90 @@
 //! Turns the rows of a C-ordered array of floats into columns, a square at a time.
 
-use fearless_simd::{f64x8, prelude::*};
+use fearless_simd::prelude::*;
 
-use crate::data::{Matrix, Table};
+use super::features::UsedFeatures;
+use crate::kernels::descent::rows::{BLOCK_ROWS, Float};
 use crate::kernels::{prefetch, vectorized};
 
-pub const SIDE: usize = 8;
+/// The lanes of the widest vector.
+const MAX_SIDE: usize = 16;
+/// Reading a feature asks for the memory of the one this many slots on.
+const PREFETCH_SLOTS: usize = 32;
 
-enum Cells<'a> {
-    F32(&'a [f32]),
-    F64(&'a [f64]),
-}
+/// The padding keeps the columns out of each other's cache sets.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Column<T>([T; BLOCK_ROWS], [u8; 64]);
 
-pub struct FloatRows<'a> {
-    cells: Cells<'a>,
-    width: usize,
-}
-
-impl<'a> FloatRows<'a> {
-    /// The rows from `first` on, if the table is such an array and at least a square wide.
-    pub fn new(table: &'a Table, first: usize) -> Option<Self> {
-        let width = table.n_columns();
-        let cells = match table {
-            Table::Dense(Matrix::F32(view)) => Cells::F32(&view.as_slice()?[first * width..]),
-            Table::Dense(Matrix::F64(view)) => Cells::F64(&view.as_slice()?[first * width..]),
-            _ => return None,
-        };
-        (width >= SIDE).then_some(Self { cells, width })
-    }
-
-    /// Copies [`SIDE`] neighbouring columns that include `column`, and returns the first. Each is
-    /// `stride` after the last, and padded to a whole square.
-    pub fn copy_columns(
-        &self,
-        column: usize,
-        n_rows: usize,
-        out: &mut [f64],
-        stride: usize,
-    ) -> usize {
-        let (width, first) = (self.width, column.min(self.width - SIDE));
-        match self.cells {
-            Cells::F32(cells) => transpose(&cells[..n_rows * width], width, first, out, stride),
-            Cells::F64(cells) => transpose(&cells[..n_rows * width], width, first, out, stride),
-        }
-        first
-    }
-
-    /// Asks for the memory of some rows of a column, which may be past the end.
-    #[inline]
-    pub fn prefetch(&self, column: usize, first: usize, n_rows: usize) {
-        let places = (first..first + n_rows).map(|row| row * self.width + column);
-        match self.cells {
-            Cells::F32(cells) => places.for_each(|place| prefetch(cells, place)),
-            Cells::F64(cells) => places.for_each(|place| prefetch(cells, place)),
-        }
-    }
-}
-
-fn transpose<T: Copy + Into<f64>>(
+/// Calls `visit(slot, values)` for each used column of the first `n_rows` rows, which fit a block.
+/// The values past those rows mean nothing.
+pub fn for_each_column<T: Float>(
+    used: &UsedFeatures,
     cells: &[T],
-    width: usize,
-    first: usize,
-    out: &mut [f64],
-    stride: usize,
+    (n_rows, width): (usize, usize),
+    mut visit: impl FnMut(usize, &[T; BLOCK_ROWS]),
 ) {
-    let n_rows = cells.len() / width;
-    vectorized!(simd => for top in (0..n_rows).step_by(SIDE) {
-        let mut square = [f64x8::splat(simd, 0.0); SIDE];
-        for (row, line) in (top..).zip(&mut square) {
-            let start = row.min(n_rows - 1) * width;
-            let cells = &cells[start + first..][..SIDE];
-            *line = f64x8::from_fn(simd, #[inline(always)] |column| cells[column].into());
+    let mut columns = vec![Column([T::default(); BLOCK_ROWS], [0; 64]); MAX_SIDE];
+    let mut copied = 0..0;
+    for slot in 0..used.len() {
+        let feature = used.feature(slot);
+        if !copied.contains(&feature) {
+            // After the last slot come the first of the next block.
+            let later = slot + PREFETCH_SLOTS.min(used.len());
+            let ahead = later / used.len() * n_rows * width + used.feature(later % used.len());
+            let (cells, shape) = (&cells[feature..], (n_rows, width));
+            let count =
+                vectorized!(simd => transpose(simd, cells, shape, ahead - feature, &mut columns));
+            copied = feature..feature + count;
         }
-        for (column, line) in shuffle(shuffle(shuffle(square))).iter().enumerate() {
-            line.store_slice(&mut out[column * stride + top..][..SIDE]);
-        }
-    });
+        visit(slot, &columns[feature - copied.start].0);
+    }
 }
 
-/// Three perfect shuffles transpose the square.
+/// Copies as many of the first columns as a vector has lanes, and returns that number. For each
+/// row, it asks for the cell that is `ahead` of its first.
 #[inline(always)]
-fn shuffle<S: Simd>(square: [f64x8<S>; SIDE]) -> [f64x8<S>; SIDE] {
-    let mut shuffled = square;
-    for line in 0..SIDE / 2 {
-        (shuffled[2 * line], shuffled[2 * line + 1]) =
-            square[line].interleave(square[line + SIDE / 2]);
+fn transpose<S: Simd, T: Float>(
+    simd: S,
+    cells: &[T],
+    (n_rows, width): (usize, usize),
+    ahead: usize,
+    columns: &mut [Column<T>],
+) -> usize {
+    let side = T::Vector::<S>::LEN;
+    let mut square = [T::Vector::<S>::splat(simd, T::default()); MAX_SIDE];
+    let mut padded = Vec::new();
+    for top in (0..n_rows).step_by(side) {
+        let mut rows = &cells[top * width..];
+        let mut stride = width;
+        if rows.len() < (side - 1) * width + side {
+            // The square hangs over the end of the array.
+            (rows, stride) = (pad(rows, width, side, &mut padded), side);
+        }
+        for (row, line) in square[..side].iter_mut().enumerate() {
+            prefetch(rows, row * stride + ahead);
+            *line = T::Vector::from_slice(simd, &rows[row * stride..][..side]);
+        }
+        // Each perfect shuffle moves one bit of a cell's row number to its column number.
+        for _ in 0..side.ilog2() {
+            let before = square;
+            for line in 0..side / 2 {
+                (square[2 * line], square[2 * line + 1]) =
+                    before[line].interleave(before[line + side / 2]);
+            }
+        }
+        for (line, column) in square[..side].iter().zip(&mut columns[..side]) {
+            line.store_slice(&mut column.0[top..][..side]);
+        }
     }
-    shuffled
+    side
+}
+
+#[cold]
+fn pad<'a, T: Float>(rows: &[T], width: usize, side: usize, square: &'a mut Vec<T>) -> &'a [T] {
+    square.resize(side * side, T::default());
+    for (line, row) in square.chunks_mut(side).zip(rows.chunks(width)) {
+        line.iter_mut().zip(row).for_each(|(own, &cell)| *own = cell);
+    }
+    square
 }

@@ -9,6 +9,7 @@ use crate::data::{Table, blocks};
 use crate::error::Result;
 use crate::kernels::descent::steps::{Step, Steps};
 use crate::kernels::keys::{MISSING, key};
+use crate::kernels::vectorized;
 use crate::model::{Condition, Tree};
 use crate::threads::Threads;
 
@@ -27,7 +28,7 @@ pub struct Walk {
     leaves: Leaves,
     /// By tree.
     roots: Vec<u32>,
-    depths: Vec<usize>,
+    depths: Vec<u32>,
     /// The column and the keys of the [`cuts`] of each split on levels.
     sets: Vec<(usize, Vec<u64>)>,
 }
@@ -38,7 +39,7 @@ impl Walk {
         let (mut leaves, mut depths) = (Leaves::default(), Vec::new());
         for tree in trees {
             threads.check()?;
-            depths.push(depth(tree));
+            depths.push(depth(tree) as u32);
             let root = steps.len() as u32;
             roots.push(root);
             leaves.values.extend(tree.nodes.iter().map(|node| node.value));
@@ -75,10 +76,16 @@ impl Walk {
         threads: &Threads,
     ) -> Result<()> {
         let n_slots = used.len().max(1);
+        if rows.len() == 1 && table.absent().is_none() {
+            let (values, mut keys) = (used.row(table, rows.start), vec![[0; 2]; n_slots]);
+            vectorized!(for (keys, &value) in keys.iter_mut().zip(&values) {
+                *keys = columns(value);
+            });
+            return self.walk_row(keys.as_flattened(), 0, n_trees, sink, threads);
+        }
         let height = (TILE_VALUES / n_slots).min(rows.len()).clamp(1, WALKS);
-        let absent = key(table.absent().unwrap_or(0.0));
-        let width = 2 * n_slots;
-        let mut tile = [absent, absent.wrapping_add(1)].repeat(n_slots * height);
+        let absent = columns(table.absent().unwrap_or(0.0));
+        let mut tile = vec![absent; n_slots * height];
         let mut buffer = Vec::new();
         for part in blocks(rows.len(), height) {
             let source = rows.start + part.start..rows.start + part.end;
@@ -88,16 +95,19 @@ impl Walk {
                 &mut buffer,
                 #[inline(always)]
                 |slot, at, values| {
-                    store(&mut tile, width, slot, at, values.iter().map(|&value| key(value)))
+                    for (row, &value) in (at..).zip(values) {
+                        tile[row * n_slots + slot] = columns(value);
+                    }
                 },
             );
+            let keys = tile.as_flattened();
             match part.len() {
-                1 => self.walk_row(&tile[..width], part.start, n_trees, sink, threads)?,
-                _ => self.walk_rows(&tile, width, part.clone(), n_trees, sink, threads)?,
+                1 => self.walk_row(&keys[..2 * n_slots], part.start, n_trees, sink, threads)?,
+                _ => self.walk_rows(keys, 2 * n_slots, part.clone(), n_trees, sink, threads)?,
             }
             if table.absent().is_some() && part.end < rows.len() {
-                used.read(table, source, &mut buffer, |slot, at, _| {
-                    store(&mut tile, width, slot, at, std::iter::once(absent));
+                used.read(table, source, &mut buffer, |slot, row, _| {
+                    tile[row * n_slots + slot] = absent
                 });
             }
         }
@@ -156,7 +166,7 @@ impl Walk {
         trees: Range<usize>,
         row_of: impl Fn(usize) -> &'a [u64],
     ) {
-        let depth = self.depths[trees].iter().copied().max().unwrap_or(0);
+        let depth = self.depths[trees].iter().copied().max().unwrap_or(0) as usize;
         match self.sets.is_empty() {
             // With no call in the loop, its walks stay in registers.
             true => self.steps.descend(at, depth, row_of, |_, _| unreachable!()),
@@ -173,14 +183,10 @@ impl Walk {
     }
 }
 
-/// Writes a slot's two columns, from the row `at` on.
+/// A slot's two columns.
 #[inline(always)]
-fn store(tile: &mut [u64], width: usize, slot: usize, at: usize, keys: impl Iterator<Item = u64>) {
-    let mut first = at * width + 2 * slot;
-    for key in keys {
-        tile[first..first + 2].copy_from_slice(&[key, key.wrapping_add(1)]);
-        first += width;
-    }
+fn columns(value: f64) -> [u64; 2] {
+    [key(value), key(value).wrapping_add(1)]
 }
 
 pub fn depth(tree: &Tree) -> usize {

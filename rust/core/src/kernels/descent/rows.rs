@@ -1,7 +1,7 @@
 //! Sets of a block's rows, as one bit a row.
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{f64x8, mask64x8, prelude::*, u16x32, u64x8};
+use fearless_simd::{f32x16, f64x8, prelude::*, u16x32, u32x16, u64x8};
 
 const LANES: usize = 32;
 pub const BITS: usize = u16::BITS as usize;
@@ -21,25 +21,6 @@ impl RowSet {
         Self(lanes.into())
     }
 
-    /// The rows whose values pass a test.
-    #[inline(always)]
-    pub fn passing<S: Simd>(
-        simd: S,
-        values: &[f64; BLOCK_ROWS],
-        test: impl Fn(f64x8<S>) -> mask64x8<S>,
-    ) -> Self {
-        let (mut quarters, mut bit) = ([u64x8::splat(simd, 0); 4], u64x8::splat(simd, 1));
-        for values in values.as_chunks::<LANES>().0 {
-            for (quarter, values) in quarters.iter_mut().zip(values.as_chunks::<8>().0) {
-                let passes = test(f64x8::load_array_ref(simd, values));
-                *quarter |= passes.to_vector().cast_unsigned() & bit;
-            }
-            bit += bit;
-        }
-        let [a, b, c, d] = quarters;
-        Self::new(a.relaxed_narrow(b).relaxed_narrow(c.relaxed_narrow(d)))
-    }
-
     #[inline(always)]
     pub fn get<S: Simd>(&self, simd: S) -> u16x32<S> {
         u16x32::load_array_ref(simd, &self.0)
@@ -53,6 +34,55 @@ impl RowSet {
     #[inline(always)]
     pub fn toggle(&mut self, row: usize) {
         self.0[row % LANES] ^= 1 << (row / LANES);
+    }
+}
+
+/// A type in which a column is compared with its cuts. An `f32` column takes half the time.
+pub trait Float: Copy + Default + Into<f64> {
+    /// As wide as the processor's.
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+
+    /// The rows whose values are at least `cut`. No NaN is.
+    fn reaching<S: Simd>(simd: S, values: &[Self; BLOCK_ROWS], cut: f64) -> RowSet;
+}
+
+/// Compares each group of 32 rows as `$count` vectors, whose lanes gather a bit from every group.
+macro_rules! gather_bits {
+    ($simd:ident, $values:ident >= $cut:ident, $count:literal x $floats:ident => $integers:ident) => {{
+        let (mut parts, mut bit) =
+            ([$integers::splat($simd, 0); $count], $integers::splat($simd, 1));
+        for group in $values.as_chunks::<LANES>().0 {
+            for (part, values) in parts.iter_mut().zip(group.as_chunks().0) {
+                let reaches = $floats::load_array_ref($simd, values).simd_ge($cut);
+                *part |= reaches.to_vector().cast_unsigned() & bit;
+            }
+            bit += bit;
+        }
+        parts
+    }};
+}
+
+impl Float for f32 {
+    type Vector<S: Simd> = S::f32s;
+
+    #[inline(always)]
+    fn reaching<S: Simd>(simd: S, values: &[f32; BLOCK_ROWS], cut: f64) -> RowSet {
+        // The least f32 that reaches the cut. `next_up` would branch on the sign.
+        let nearest = cut as f32;
+        let (bits, is_short) = (nearest.to_bits() as i32, f64::from(nearest) < cut);
+        let least = f32::from_bits((bits + i32::from(is_short) * (bits >> 31 | 1)) as u32);
+        let [a, b] = gather_bits!(simd, values >= least, 2 x f32x16 => u32x16);
+        RowSet::new(a.relaxed_narrow(b))
+    }
+}
+
+impl Float for f64 {
+    type Vector<S: Simd> = S::f64s;
+
+    #[inline(always)]
+    fn reaching<S: Simd>(simd: S, values: &[f64; BLOCK_ROWS], cut: f64) -> RowSet {
+        let [a, b, c, d] = gather_bits!(simd, values >= cut, 4 x f64x8 => u64x8);
+        RowSet::new(a.relaxed_narrow(b).relaxed_narrow(c.relaxed_narrow(d)))
     }
 }
 

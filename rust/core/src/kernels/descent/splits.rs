@@ -1,6 +1,6 @@
-//! The inner loop of a sweep: `tails[middle] = tails[end] | (tails[first] & right)`.
+//! The inner loops of a sweep, on the sets that it calls T, here `tails`.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u16x32};
 
 use super::rows::RowSet;
 
@@ -19,7 +19,7 @@ pub struct Split {
 }
 
 pub struct Splits {
-    /// One word for each split, because the loop is bound by its number of loads.
+    /// One word for each split, because the loops are bound by their number of loads.
     words: Vec<u64>,
     missing: Vec<u32>,
     /// Above every position in `sets`, and in `tails`.
@@ -49,7 +49,7 @@ impl Splits {
         self.words.len()
     }
 
-    /// Applies each split in turn.
+    /// For each split in turn, sets T(middle) to T(end) | (T(first) & right).
     #[inline(always)]
     pub fn apply<S: Simd, const HAS_MISSING: bool>(
         &self,
@@ -57,23 +57,68 @@ impl Splits {
         sets: &[RowSet],
         tails: &mut [RowSet],
     ) {
-        assert!(self.n_sets <= sets.len() && self.n_tails <= tails.len());
-        let (sets, tails) = (sets.as_ptr(), tails.as_mut_ptr());
+        assert!(self.n_tails <= tails.len());
+        let tails = tails.as_mut_ptr();
+        self.for_each::<S, HAS_MISSING>(
+            simd,
+            sets,
+            #[inline(always)]
+            |right, [first, middle, end]| {
+                // SAFETY: these are the offsets of positions below `n_tails`.
+                unsafe {
+                    let (first, end) = (*tails.byte_add(first), *tails.byte_add(end));
+                    *tails.byte_add(middle) =
+                        RowSet::new(end.get(simd) | (first.get(simd) & right));
+                }
+            },
+        );
+    }
+
+    /// The rows that go right at any of the splits, each of which lies within its leaf `first`.
+    #[inline(always)]
+    pub fn turning<S: Simd, const HAS_MISSING: bool>(
+        &self,
+        simd: S,
+        sets: &[RowSet],
+        tails: &[RowSet],
+    ) -> u16x32<S> {
+        assert!(self.n_tails < tails.len());
+        let mut turning = RowSet::NONE.get(simd);
+        self.for_each::<S, HAS_MISSING>(
+            simd,
+            sets,
+            #[inline(always)]
+            |right, [first, ..]| {
+                // SAFETY: this is the offset of a position below `n_tails`, which is not the last.
+                let [own, next] = unsafe { *tails.as_ptr().byte_add(first).cast::<[RowSet; 2]>() };
+                turning |= (own.get(simd) ^ next.get(simd)) & right;
+            },
+        );
+        turning
+    }
+
+    /// Visits the rows that would go right at each split, and the offsets of its three tails. In
+    /// bytes, each takes only a shift and a mask.
+    #[inline(always)]
+    fn for_each<S: Simd, const HAS_MISSING: bool>(
+        &self,
+        simd: S,
+        sets: &[RowSet],
+        mut visit: impl FnMut(u16x32<S>, [usize; 3]),
+    ) {
+        assert!(self.n_sets <= sets.len());
+        let scale = size_of::<RowSet>().ilog2();
         for (&word, &missing) in self.words.iter().zip(&self.missing) {
-            // In bytes, a position takes one shift and one mask.
-            let scale = size_of::<RowSet>().ilog2();
-            let leaf = |index| {
+            // SAFETY: `new` packed each position whole, and it is below `n_sets`.
+            let set = |position| unsafe { sets.get_unchecked::<usize>(position) };
+            let mut right = set(word as usize % MAX_SETS).get(simd);
+            if HAS_MISSING {
+                right |= set(missing as usize).get(simd);
+            }
+            let offset = |index| {
                 (word >> (SET_BITS + index * LEAF_BITS - scale)) as usize & MAX_LEAVES << scale
             };
-            // SAFETY: `new` packed each position whole, and they are below the two counts.
-            unsafe {
-                let mut right = (*sets.add(word as usize % MAX_SETS)).get(simd);
-                if HAS_MISSING {
-                    right |= (*sets.add(missing as usize)).get(simd);
-                }
-                let (first, end) = (*tails.byte_add(leaf(0)), *tails.byte_add(leaf(2)));
-                *tails.byte_add(leaf(1)) = RowSet::new(end.get(simd) | (first.get(simd) & right));
-            }
+            visit(right, [offset(0), offset(1), offset(2)]);
         }
     }
 }

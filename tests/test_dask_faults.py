@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -165,3 +166,18 @@ def test_rows_that_come_back_different_are_an_error(client):
         rboost.Booster().fit(
             noisy, SIGNAL, callbacks=[lambda state: state.iteration or kill_a_worker(client)]
         )
+
+
+@pytest.mark.parametrize("how", ["scattered", "tied"])
+def test_rows_that_cannot_come_back_are_an_error(client, how):
+    worker = min(client.nthreads())
+    if how == "scattered":
+        future, message = client.scatter(X, workers=worker), "cannot compute them again"
+    else:
+        future, message = client.submit(np.copy, X, workers=worker), "none has come"
+    features = da.from_delayed(future, X.shape, X.dtype)
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
+        pytest.raises(RuntimeError, match=message),
+    ):
+        rboost.Booster().fit(features, SIGNAL, callbacks=[lambda _: kill_a_worker(client)])

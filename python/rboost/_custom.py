@@ -4,6 +4,7 @@ import json
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ class BoundObjective:
         self._data = data
         self._loss = objective.loss and BoundFunction(objective.loss, data)
         self._gradient = objective.gradient and BoundFunction(objective.gradient, data)
-        self.differences = Differences(self._terms, data, objective._links)
+        self.differences = Differences(partial(_loss_terms, self._loss), data, objective._links)
 
     def columns_used(self) -> set[str]:
         """Name the per-row columns that reach the user's functions."""
@@ -102,22 +103,7 @@ class BoundObjective:
 
     def loss(self, scores: Floats) -> Floats:
         """Compute each row's loss."""
-        return row_sums(self._terms(scores))
-
-    def _terms(self, scores: Floats) -> Floats:
-        """Compute each row's loss, or its terms if the user's function leaves them unsummed."""
-        assert self._loss is not None
-        raw, name = as_rows(scores), self._loss.name
-        returned = self._loss(raw)
-        if isinstance(returned, tuple):
-            raise TypeError(f"the loss {name}() returned a tuple; pass derivatives as gradient=")
-        losses = _floats(returned, f"the loss from {name}()")
-        if losses.shape not in (raw.shape[:1], raw.shape, self._data._labels.shape, (len(raw), 1)):
-            raise ValueError(
-                f"the loss {name}() must return one value for each row, of shape {raw.shape[:1]}, "
-                f"but returned the shape {losses.shape}"
-            )
-        return losses
+        return row_sums(_loss_terms(self._loss, scores))
 
     def derivatives(self, scores: Floats, output: int | None = None) -> tuple[Floats, Floats]:
         """Compute gradients and hessians, or with an `output`, at least its gradients."""
@@ -160,6 +146,22 @@ class BoundObjective:
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
         return _core.Callback(self.derivatives, link, guess.tolist(), rescale)
+
+
+def _loss_terms(loss: BoundFunction | None, scores: Floats) -> Floats:
+    """Compute each row's loss, or its terms if the user's function leaves them unsummed."""
+    assert loss is not None
+    raw, name = as_rows(scores), loss.name
+    returned = loss(raw)
+    if isinstance(returned, tuple):
+        raise TypeError(f"the loss {name}() returned a tuple; pass derivatives as gradient=")
+    losses = _floats(returned, f"the loss from {name}()")
+    if losses.shape not in (raw.shape[:1], raw.shape, loss.labels.shape, (len(raw), 1)):
+        raise ValueError(
+            f"the loss {name}() must return one value for each row, of shape {raw.shape[:1]}, "
+            f"but returned the shape {losses.shape}"
+        )
+    return losses
 
 
 def _call_gradient(gradient: BoundFunction, scores: Floats) -> tuple[Floats, Floats]:

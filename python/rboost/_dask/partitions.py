@@ -1,19 +1,25 @@
 """Computes collections on the cluster, and matches their rows by position."""
 
+import time
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
+import dask
 import numpy as np
 from dask.core import flatten
+from dask.utils import parse_timedelta
 from distributed import Client, Future, get_client
 
 from rboost._arrays import Array, as_array, is_dask, is_sparse
 from rboost._dataset import Relabelling, Summary
 
 _FINGERPRINT_ROWS = 16
+_POLL_SECONDS = 0.1
+_PATIENCE = "distributed.comm.timeouts.connect"
 
 
 class Piece(NamedTuple):
@@ -134,10 +140,31 @@ class Partitions:
 
     def _results(self, futures: list[Future]) -> list[Any]:
         try:
+            if self._seen is not None:
+                self._wait_while_busy(futures)
             return list(self.client.gather(futures))
+        except CancelledError as error:
+            raise RuntimeError(
+                "partitions were lost or cancelled, and Dask cannot compute them again. Data that "
+                "was scattered is lost with its worker: read it from files, or replicate it"
+            ) from error
         finally:  # An exception's frames would keep them.
             for future in futures:
                 future.release()
+
+    def _wait_while_busy(self, futures: list[Future]) -> None:
+        """Dask would wait forever for a lost worker that a task is tied to, or for any worker."""
+        patience = parse_timedelta(dask.config.get(_PATIENCE))
+        last_busy = time.monotonic()
+        while not all(future.done() for future in futures):
+            time.sleep(_POLL_SECONDS)
+            if any(self.client.processing().values()):
+                last_busy = time.monotonic()
+            elif time.monotonic() - last_busy > patience:
+                raise RuntimeError(
+                    f"a worker was lost, and in {patience:g} s none has come that may compute its "
+                    f"partitions again. Dask's setting {_PATIENCE} sets how long to wait"
+                )
 
 
 def active_client() -> Client:

@@ -6,7 +6,7 @@ from collections import Counter
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from distributed import Worker
+from distributed import Status, Worker
 from distributed.protocol import to_serialize
 
 _POLL_SECONDS = 0.1
@@ -54,11 +54,14 @@ class Post:
         self._n_received[sender] += 1
         with self._change:
             while wanted not in self._arrived:
-                is_seated = self._seats[self._rank].key in self._worker.state.actors
-                if self._failure is not None or not is_seated:
+                if self._failure is not None or not self._is_seated():
                     raise CrewBrokenError(repr(self._failure))
                 self._change.wait(_POLL_SECONDS)
             return self._arrived.pop(wanted)
+
+    def _is_seated(self) -> bool:
+        is_open = self._worker.status not in (Status.closing, Status.closed)
+        return is_open and self._seats[self._rank].key in self._worker.state.actors
 
     async def _carry(self, seat: Seat, number: int, message: bytes) -> None:
         # An `Actor` handle would start a client on this worker, which outlives the fit.

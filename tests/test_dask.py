@@ -112,6 +112,14 @@ def test_custom_objectives_and_metrics(client, weights):
         assert_same_fit(client, X, SIGNAL + 100, params, extra=extra, **columns)
 
 
+def test_a_custom_objective_may_compare_the_rows_of_a_query(client):
+    def centred(y, raw, qid):
+        queries = np.unique(qid, return_inverse=True)[1]
+        return raw - y + (np.bincount(queries, y) / np.bincount(queries))[queries], 1.0
+
+    assert_same_fit(client, X, SIGNAL, {"objective": centred}, qid=QID)
+
+
 def test_a_loss_is_probed_at_the_same_rows_of_large_data(client):
     X, y = table(9000)
     params = {"objective": rboost.Objective(loss=lambda y, raw: np.abs(y - raw)), "n_estimators": 2}

@@ -50,6 +50,12 @@ def kill_a_worker(client):
         ({"eval_metric": "concordance"}, "'concordance'.* across workers"),
         ({"eval_metric": rboost.Metric(lambda y, p: np.median(p), name="mid")}, "'mid'.* each row"),
         ({"objective": lambda y, raw: ((raw - y) / np.std(y), 1.0)}, "other rows.* across workers"),
+        ({"objective": lambda y, raw: (raw - raw.mean() / 2 - y, 1.0)}, "other rows"),
+        (
+            {"objective": rboost.Objective(loss=lambda y, raw: (raw - y) ** 2 / y.var())},
+            "other rows",
+        ),
+        ({"eval_metric": rboost.Metric(lambda y, p: np.abs(y - p) / y.mean())}, "other rows"),
     ],
 )
 def test_what_needs_all_rows_is_refused_by_name(client, params, message):

@@ -9,6 +9,7 @@ import numpy as np
 
 from rboost._arrays import Array, Floats, read_only
 from rboost._dataset import Dataset
+from rboost._rows import group_numbers
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -30,6 +31,8 @@ class BoundFunction:
         self.name = name_of(function)
         self.labels = data._labels
         self._function = function
+        self._qid = data._qid
+        self._may_couple_rows = not data._team.is_alone
         named = {"qid": data._qid, **offered}
         self.columns: dict[str, Array | None] = {}
         for parameter in _parameters_after_scores(function):
@@ -50,20 +53,40 @@ class BoundFunction:
                     f"evaluation Dataset, {advice.get(name, f'extra={{{name!r}: ...}}')}"
                 )
 
-    def on_rows(self, rows: Array) -> "BoundFunction":
-        """Return the same function on some of the rows."""
-        part = copy.copy(self)
-        part.labels = read_only(self.labels[rows])
-        part.columns = {
-            name: None if values is None else read_only(values[rows])
-            for name, values in self.columns.items()
-        }
-        return part
-
     def __call__(self, scores: Floats) -> Any:
         """Call the function. Searches try scores that overflow, so results are checked later."""
         with np.errstate(all="ignore"):
-            return self._function(self.labels, read_only(scores), **self.columns)
+            returned = self._function(self.labels, read_only(scores), **self.columns)
+            if self._may_couple_rows:
+                returned = copy.deepcopy(returned)  # The function may reuse its arrays.
+                self._refuse_coupled_rows(scores, returned)
+                # Equal scores would hide a dependence on the others' scores.
+                self._may_couple_rows = bool((scores == scores[0]).all())
+        return returned
+
+    def _refuse_coupled_rows(self, scores: Floats, whole: Any) -> None:
+        """Fail if half the rows, or half the queries, get other results without the rest."""
+        is_pair = isinstance(whole, tuple | list) and len(whole) == 2
+        if not is_pair and np.ndim(whole) == 0:
+            return  # The caller has its own words for this.
+        n_rows = len(scores)
+        groups = np.arange(n_rows) if self._qid is None else group_numbers(self._qid, "qid", n_rows)
+        rows = np.flatnonzero(groups <= np.quantile(groups, 0.5, method="lower"))
+
+        def some(values: Any) -> Any:
+            is_per_row = np.shape(values)[:1] == (n_rows,)
+            return read_only(np.asarray(values)[rows]) if is_per_row else values
+
+        columns = {name: some(values) for name, values in self.columns.items()}
+        part = self._function(some(self.labels), some(scores), **columns)
+        for expected, found in zip(whole, part, strict=True) if is_pair else [(whole, part)]:
+            expected = some(expected)
+            is_comparable = np.shape(expected) == np.shape(found)
+            if is_comparable and not np.allclose(expected, found, 1e-9, 0, equal_nan=True):
+                raise ValueError(
+                    f"what {self.name}() gives a row depends on other rows, so it cannot be "
+                    "computed across workers. Pass what it needs of them as extra columns"
+                )
 
 
 def _parameters_after_scores(function: Callable[..., Any]) -> list[inspect.Parameter]:

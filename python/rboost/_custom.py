@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from rboost import _core
-from rboost._arrays import Array, Floats, as_array, as_numbers, as_rows
+from rboost._arrays import Floats, as_array, as_numbers, as_rows
 from rboost._calling import BoundFunction
 from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
 from rboost._differences import Differences, row_sums
 from rboost._limits import check_size
-from rboost._rows import group_numbers
 from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
@@ -111,7 +110,24 @@ class BoundObjective:
             if output is None:
                 return self.differences.derivatives(scores, to_shape_trees=True)
             return self.differences.slopes(scores, output), np.zeros((1, 1))
-        return _call_gradient(self._gradient, scores)
+        raw, name = as_rows(scores), self._gradient.name
+        returned = self._gradient(raw)
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise TypeError(
+                f"{name}() must return a pair (gradient, hessian), got {type(returned).__name__}. "
+                "For a function that returns the loss, use rboost.Objective(loss=...)"
+            )
+        pair = []
+        for what, values in zip(("gradient", "hessian"), returned, strict=True):
+            array = _floats(values, f"the {what} from {name}()")
+            if array.shape not in (raw.shape, scores.shape[::-1]) and (
+                what == "gradient" or array.ndim
+            ):
+                raise ValueError(
+                    f"the {what} from {name}() must have the shape {raw.shape}, got {array.shape}"
+                )
+            pair.append(np.ascontiguousarray(np.atleast_2d(array.T)))
+        return pair[0], pair[1]
 
     def first_guess(self) -> Floats:
         """Choose where the search for the start sets out: 0, or the median label if that is better.
@@ -141,8 +157,6 @@ class BoundObjective:
         guess = self.first_guess()
         if self._gradient is None:
             self.differences.refuse_coupled_rows(self.constant(guess))
-        elif not self._data._team.is_alone:
-            _refuse_coupled_gradient(self._gradient, self.constant(guess), self._data._qid)
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
         return _core.Callback(self.derivatives, link, guess.tolist(), rescale)
@@ -162,46 +176,6 @@ def _loss_terms(loss: BoundFunction | None, scores: Floats) -> Floats:
             f"but returned the shape {losses.shape}"
         )
     return losses
-
-
-def _call_gradient(gradient: BoundFunction, scores: Floats) -> tuple[Floats, Floats]:
-    raw, name = as_rows(scores), gradient.name
-    returned = gradient(raw)
-    if not isinstance(returned, tuple | list) or len(returned) != 2:
-        raise TypeError(
-            f"{name}() must return a pair (gradient, hessian), got {type(returned).__name__}. "
-            "For a function that returns the loss, use rboost.Objective(loss=...)"
-        )
-    pair = []
-    for what, values in zip(("gradient", "hessian"), returned, strict=True):
-        array = _floats(values, f"the {what} from {name}()")
-        if array.shape not in (raw.shape, scores.shape[::-1]) and (
-            what == "gradient" or array.ndim
-        ):
-            raise ValueError(
-                f"the {what} from {name}() must have the shape {raw.shape}, got {array.shape}"
-            )
-        pair.append(np.ascontiguousarray(np.atleast_2d(array.T)))
-    return pair[0], pair[1]
-
-
-def _refuse_coupled_gradient(gradient: BoundFunction, scores: Floats, qid: Array | None) -> None:
-    """Fail if a row's derivatives depend on which other rows, or other queries, are present."""
-    n_rows = scores.shape[1]
-    groups = np.arange(n_rows) if qid is None else group_numbers(qid, "qid", n_rows)
-    rows = np.flatnonzero(groups <= np.quantile(groups, 0.5, method="lower"))
-    scores = scores + np.random.default_rng(0).random(scores.shape)
-    whole = [
-        np.broadcast_to(each, scores.shape)[:, rows] for each in _call_gradient(gradient, scores)
-    ]
-    part = _call_gradient(gradient.on_rows(rows), scores[:, rows])
-    if not all(
-        np.allclose(*pair, 1e-9, 0, equal_nan=True) for pair in zip(whole, part, strict=True)
-    ):
-        raise ValueError(
-            f"the derivatives that {gradient.name}() gives a row depend on the other rows, so they "
-            "cannot be computed across workers. Pass what it needs of them as extra columns"
-        )
 
 
 def _floats(values: Any, name: str) -> Floats:

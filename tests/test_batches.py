@@ -90,6 +90,17 @@ def test_sparse_and_dense_batches_mix(n, method, rng, tmp_path):
         assert_same_model(fit(from_list(batches, cache_dir), **params), expected)
 
 
+def test_a_sparse_column_may_get_its_first_entry_in_any_batch(tree_method, rng):
+    X = np.zeros((900, 5))
+    for column, rows in enumerate([slice(0, 300), slice(350, 600), slice(700, 900)]):
+        X[rows, column + 1] = rng.normal(size=rows.stop - rows.start)
+    y = X.sum(axis=1)
+    params = {"tree_method": tree_method, "max_bin": 16, "colsample_bynode": 0.7}
+    at = [] if tree_method == "exact" else [300, 600]
+    data = Dataset.from_batches(cut(sparse.csr_array(X), y, at=at))
+    assert_same_model(fit(data, **params), fit(X, y, **params))
+
+
 def customers(rng, n=3000):
     frame = pd.DataFrame(
         {

@@ -89,12 +89,17 @@ def as_numbers(array: Array, name: str) -> Array:
 
 def as_outputs(values: Any, name: str, n_rows: int) -> Floats:
     """Turn per-row numbers of shape (n,) or (n, k) into the engine's (k, n)."""
+    return np.ascontiguousarray(view_as_outputs(values, name, n_rows), dtype=np.float64)
+
+
+def view_as_outputs(values: Any, name: str, n_rows: int) -> Array:
+    """Give per-row numbers the shape (k, n), without a copy if the engine can read them."""
     array = as_numbers(as_array(values, name), name)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise ValueError(f"{name} must have the shape (n,) or (n, k), got {array.shape}")
     if len(array) != n_rows:
         raise ValueError(f"X has {n_rows} rows but {name} has {len(array)}")
-    return np.ascontiguousarray(np.atleast_2d(array.T), dtype=np.float64)
+    return np.atleast_2d(array.T)
 
 
 def as_rows(outputs: Floats) -> Floats:

@@ -50,7 +50,7 @@ class Team:
 class Targets:
     def __new__(
         cls,
-        labels: Floats,
+        labels: NDArray[Any],
         weights: Floats | None,
         query_ids: NDArray[np.int64] | None,
         shard: tuple[Team, Sequence[tuple[int, int]]] | None = None,

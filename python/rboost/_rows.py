@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rboost import _core
-from rboost._arrays import Array, Floats, as_array, as_outputs, read_only
+from rboost._arrays import Array, Floats, as_array, as_outputs, read_only, view_as_outputs
 from rboost._columns import from_numpy
 from rboost._limits import check_size
 from rboost._team import Team
@@ -20,7 +20,7 @@ class RowValues(NamedTuple):
     Only `labels` may share memory with the caller's arrays. They were given as `label_type`.
     """
 
-    labels: Floats
+    labels: Array
     label_type: np.dtype[Any]
     weights: Floats | None
     margin: Floats | None
@@ -43,7 +43,7 @@ class RowValues(NamedTuple):
         y = as_array(y, "y")
         check_size(y.shape)
         return cls(
-            as_outputs(y, "y", n_rows),
+            view_as_outputs(y, "y", n_rows),
             y.dtype if y.dtype.kind in "biuf" else np.dtype(float),
             None if sample_weight is None else read_weights(sample_weight, n_rows),
             None if base_margin is None else as_outputs(base_margin, "base_margin", n_rows).copy(),
@@ -95,7 +95,7 @@ class RowCollector:
                     f"but had {self._shapes[name]} in earlier batches"
                 )
             if name in self._floats:
-                self._floats[name] += column.tobytes()
+                self._floats[name] += column.astype(np.float64, copy=False).tobytes()
             else:
                 self._pieces[name].append(column)
         self._label_type = np.result_type(self._label_type, values.label_type)
@@ -105,7 +105,7 @@ class RowCollector:
         columns = {name: self._column(name) for name in self._shapes}
         margin = columns.get("base_margin")
         return RowValues(
-            np.ascontiguousarray(columns["y"].T),
+            columns["y"].T,
             self._label_type,
             columns.get("sample_weight"),
             None if margin is None else np.ascontiguousarray(margin.T),

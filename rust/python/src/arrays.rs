@@ -24,7 +24,7 @@ pub enum Array<'py> {
 }
 
 impl<'py> Array<'py> {
-    fn new(array: &Bound<'py, PyAny>) -> PyResult<Self> {
+    pub fn new(array: &Bound<'py, PyAny>) -> PyResult<Self> {
         let untyped = array.cast::<PyUntypedArray>()?;
         let dtype = untyped.dtype();
         Ok(match (dtype.kind(), dtype.itemsize(), untyped.is_aligned()) {
@@ -41,7 +41,7 @@ impl<'py> Array<'py> {
         })
     }
 
-    fn view(&self) -> Matrix<'_> {
+    pub fn view(&self) -> Matrix<'_> {
         match self {
             Self::F32(array) => Matrix::F32(array.as_array()),
             Self::F64(array) => Matrix::F64(array.as_array()),

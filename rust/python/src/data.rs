@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use numpy::{PyArray2, PyReadonlyArray1, PyReadonlyArray2, prelude::*};
+use numpy::{PyArray2, PyReadonlyArray1, prelude::*};
 use pyo3::prelude::*;
 use rboost_core::Threads;
 use rboost_core::data::{self, Batches, Shard, TrainingData};
 use rboost_core::params::Params;
 
-use crate::arrays::{TableArrays, Tables, to_numpy};
+use crate::arrays::{Array, TableArrays, Tables, to_numpy};
 use crate::runtime::{parse, raise, threads};
 use crate::team::Team;
 
@@ -23,17 +23,19 @@ impl Targets {
     #[pyo3(signature = (labels, weights, query_ids, shard=None))]
     fn new(
         py: Python,
-        labels: PyReadonlyArray2<f64>,
+        labels: &Bound<PyAny>,
         weights: Option<PyReadonlyArray1<f64>>,
         query_ids: Option<PyReadonlyArray1<i64>>,
         shard: Option<(PyRef<Team>, Vec<(usize, usize)>)>,
     ) -> PyResult<Self> {
         let weights = weights.map(|weights| weights.to_vec()).transpose()?;
         let query_ids = query_ids.as_ref().map(|ids| ids.as_slice()).transpose()?;
-        let shard = shard.map_or(Shard::whole(labels.shape()[1]), |(team, runs)| {
+        let labels = Array::new(labels)?;
+        let labels = labels.view();
+        let shard = shard.map_or(Shard::whole(labels.shape().1), |(team, runs)| {
             Shard::new(team.0.clone(), runs.into_iter().map(|(start, end)| start..end))
         });
-        let labels = labels.to_vec()?;
+        let labels = labels.to_vec();
         let targets = py.detach(|| data::Targets::of_shard(shard, labels, weights, query_ids));
         Ok(Self(Arc::new(targets.map_err(raise)?)))
     }
@@ -72,7 +74,7 @@ impl Bins {
         n_jobs: Option<usize>,
     ) -> PyResult<Self> {
         let (table, params) = (table.view()?, parse(params)?);
-        let n_cells = table.n_cells() + table.n_rows();
+        let n_cells = table.n_cells() + table.n_rows() + table.n_columns();
         let data = py.detach(|| {
             TrainingData::new(
                 &table,

@@ -5,9 +5,12 @@ use std::ops::Range;
 use super::cache::{Cache, Draft, Piece};
 use super::packed::Packed;
 use super::quantile::threshold_between;
+use super::table::TILE_ROWS;
 use crate::error::Result;
 use crate::kernels::buffer::Buffer;
-use crate::kernels::search::ranks;
+use crate::kernels::search::{Ranking, ranks};
+
+const FEW_CUTS: usize = 4;
 
 /// What a feature's bin numbers, or codes, stand for. The code after the last bin is "missing".
 pub enum Scale {
@@ -28,12 +31,27 @@ impl Scale {
         }
     }
 
+    /// What speeds up the encoding, if `n_values` values repay it.
+    pub fn ranking(&self, n_values: usize) -> Option<Box<Ranking>> {
+        let Self::Cuts(cuts) = self else { return None };
+        let is_worth_it = cuts.len() >= FEW_CUTS && n_values >= (32 * cuts.len()).min(1 << 17);
+        is_worth_it.then(|| Box::new(Ranking::new(cuts.clone())))
+    }
+
     #[inline]
-    pub fn encode<C: Code>(&self, values: &[f64], codes: &mut [C]) {
+    pub fn encode<C: Code>(&self, ranking: Option<&Ranking>, values: &[f64], codes: &mut [C]) {
         let missing = self.n_bins();
-        let mut put = |index: usize, code: usize| {
-            codes[index] = C::new(if values[index].is_nan() { missing } else { code });
-        };
+        let code = |value: f64, rank| C::new(if value.is_nan() { missing } else { rank });
+        let (mut values, mut codes) = (values, codes);
+        if let Some(ranking) = ranking {
+            let (tiles, rest) = values.as_chunks::<TILE_ROWS>();
+            let (coded, uncoded) = codes.split_at_mut(tiles.len() * TILE_ROWS);
+            for (values, codes) in tiles.iter().zip(coded.as_chunks_mut::<TILE_ROWS>().0) {
+                ranking.ranks(values, |index, rank| codes[index] = code(values[index], rank));
+            }
+            (values, codes) = (rest, uncoded);
+        }
+        let mut put = |index: usize, rank| codes[index] = code(values[index], rank);
         match self {
             Self::Cuts(cuts) => ranks(cuts, values, put),
             Self::Values(known) => ranks(known.get(1..).unwrap_or(&[]), values, put),
@@ -47,7 +65,7 @@ impl Scale {
 
     pub fn code_of(&self, value: f64) -> u32 {
         let mut code = [0];
-        self.encode(&[value], &mut code);
+        self.encode(None, &[value], &mut code);
         code[0]
     }
 

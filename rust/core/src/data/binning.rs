@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::batches::{self, Batches};
-use super::binned::{Code, Codes, CodesDraft, CodesPiece, Feature, with_codes};
+use super::binned::{Code, Codes, CodesDraft, CodesPiece, Feature, Scale, with_codes};
 use super::blocks;
 use super::cache::{Cache, Draft};
 use super::scales::Plan;
 use super::table::{Compressed, TILE_ROWS, Table};
 use crate::error::{Result, ensure};
+use crate::kernels::search::Ranking;
 use crate::threads::Threads;
 
 const TASK_CELLS: usize = 131_072;
@@ -22,25 +23,43 @@ pub fn encode(
     cache: &Cache,
     threads: &Threads,
 ) -> Result<Vec<Feature>> {
-    let start = |(index, plan)| Column::new(index, plan, n_rows, cache);
-    let mut columns: Vec<_> = plans.into_iter().enumerate().map(start).collect::<Result<_>>()?;
+    let most_cuts = plans
+        .iter()
+        .filter(|plan| matches!(plan.scale, Scale::Cuts(_)))
+        .map(|plan| plan.scale.n_bins())
+        .max()
+        .unwrap_or(0);
+    let mut n_cells: usize = plans.iter().map(|plan| plan.n_stored).sum();
+    let mut columns = threads.try_map(plans, |plan| Column::new(plan, n_rows, cache))?;
     batches::read(batches, n_rows, threads, |table, rows| {
-        let blocks = columns.chunks_mut(table.block_width());
-        threads.try_map(blocks, |block| match table {
-            Table::SparseColumns(sparse) => {
-                threads.try_map(block, |column| column.add_sparse(sparse, rows.clone())).map(drop)
+        let blocks = columns.chunks_mut(table.block_width(most_cuts));
+        threads.try_map(blocks, |block| {
+            for column in block.iter_mut().filter(|_| rows.start == 0) {
+                column.ranking = column.plan.scale.ranking(column.plan.n_stored);
             }
-            _ => add_dense(block, table, rows.clone(), threads),
+            if let Table::SparseColumns(sparse) = table {
+                threads.try_map(&mut *block, |column| column.add_sparse(sparse, rows.clone()))?;
+            } else {
+                add_dense(block, table, rows.clone(), threads)?;
+            }
+            // So that a single table has the rankings of only a few columns at a time.
+            block
+                .iter_mut()
+                .filter(|_| rows.end == n_rows)
+                .for_each(|column| column.ranking = None);
+            Ok(())
         })?;
+        n_cells = n_cells.wrapping_sub(table.n_cells());
         Ok(())
     })?;
-    columns.into_iter().map(Column::finish).collect()
+    ensure!(n_cells == 0, "{CHANGED}");
+    threads.try_map(columns, Column::finish)
 }
 
 /// A feature that is being written.
 struct Column<'a> {
-    index: usize,
     plan: Plan,
+    ranking: Option<Box<Ranking>>,
     codes: CodesDraft<'a>,
     /// The rows that have a code, if few do.
     rows: Option<Draft<'a, u32>>,
@@ -48,12 +67,12 @@ struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn new(index: usize, plan: Plan, n_rows: usize, cache: &'a Cache) -> Result<Self> {
+    fn new(plan: Plan, n_rows: usize, cache: &'a Cache) -> Result<Self> {
         let is_sparse = Feature::is_worth_sparse(plan.n_stored, n_rows);
         let length = if is_sparse { plan.n_stored } else { n_rows };
         let codes = CodesDraft::new(length, plan.missing.n_codes(&plan.scale), cache)?;
         let rows = is_sparse.then(|| cache.draft(length)).transpose()?;
-        Ok(Self { index, plan, codes, rows, n_written: 0 })
+        Ok(Self { plan, ranking: None, codes, rows, n_written: 0 })
     }
 
     /// The places for the codes of a batch's `rows`, of which those at `stored` have a value.
@@ -74,7 +93,7 @@ impl<'a> Column<'a> {
 
     fn add_sparse(&mut self, sparse: &Compressed, rows: Range<usize>) -> Result<()> {
         let mut values = Vec::new();
-        let stored = sparse.lane(self.index, &mut values);
+        let stored = sparse.lane(self.plan.index, &mut values);
         ensure!(
             sparse.absent.total_cmp(&self.plan.absent).is_eq(),
             "the batches disagree in what an absent entry stands for"
@@ -83,27 +102,27 @@ impl<'a> Column<'a> {
         let (scale, common) = (&self.plan.scale, self.plan.scale.code_of(self.plan.absent));
         with_codes!(CodesDraft, &mut self.codes, draft => draft.write(places, |codes| {
             if codes.len() == values.len() {
-                return scale.encode(&values, codes);
+                return scale.encode(self.ranking.as_deref(), &values, codes);
             }
             codes.fill(Code::new(common as usize));
             let mut tile = [Default::default(); TILE_ROWS];
             for (stored, values) in stored.chunks(TILE_ROWS).zip(values.chunks(TILE_ROWS)) {
-                scale.encode(values, &mut tile);
+                scale.encode(self.ranking.as_deref(), values, &mut tile);
                 stored.iter().zip(tile).for_each(|(&at, code)| codes[at as usize] = code);
             }
         }))
     }
 
     fn finish(self) -> Result<Feature> {
-        let Plan { scale, missing, n_stored, absent } = self.plan;
+        let Plan { index, scale, missing, n_stored, absent } = self.plan;
         ensure!(self.n_written == n_stored, "{CHANGED}");
         let codes: Codes = self.codes.finish()?;
         Ok(match self.rows {
             Some(rows) => {
                 let common = scale.code_of(absent);
-                Feature::sparse(self.index, scale, missing, codes, rows.finish()?, common)
+                Feature::sparse(index, scale, missing, codes, rows.finish()?, common)
             }
-            None => Feature::dense(self.index, scale, missing, codes),
+            None => Feature::dense(index, scale, missing, codes),
         })
     }
 }
@@ -119,7 +138,7 @@ fn add_dense(
     let (mut plans, mut pieces) = (Vec::new(), Vec::new());
     for column in block {
         let places = column.claim(rows.clone(), 0..rows.len() as u32)?;
-        plans.push((column.index, &column.plan.scale));
+        plans.push((&column.plan, column.ranking.as_deref()));
         pieces.push(column.codes.pieces(places, task_rows).into_iter());
     }
     let tasks = blocks(rows.len(), task_rows)
@@ -127,10 +146,11 @@ fn add_dense(
     threads.try_map(tasks, |(rows, mut pieces)| {
         let mut values = [0.0; TILE_ROWS];
         for tile in blocks(rows.len(), TILE_ROWS) {
-            for (&(index, scale), piece) in plans.iter().zip(&mut pieces) {
-                table.read(index, rows.start + tile.start..rows.start + tile.end, &mut values);
+            for (&(plan, ranking), piece) in plans.iter().zip(&mut pieces) {
+                let within = rows.start + tile.start..rows.start + tile.end;
+ table.read(plan.index, within, &mut values);
                 with_codes!(CodesPiece, piece, piece => {
-                    scale.encode(&values[..tile.len()], &mut piece.cells()[tile.clone()]);
+                    plan.scale.encode(ranking, &values[..tile.len()], &mut piece.cells()[tile.clone()]);
                 });
             }
         }

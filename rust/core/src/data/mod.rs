@@ -5,15 +5,20 @@ pub(crate) mod binned;
 mod binning;
 pub(crate) mod cache;
 pub(crate) mod layout;
+mod notes;
 mod packed;
 pub(crate) mod quantile;
 mod ranking;
 mod sample;
 mod scales;
 mod shard;
+mod sorting;
 mod summary;
+mod survey;
 mod table;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::ops::Range;

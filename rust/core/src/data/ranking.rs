@@ -1,11 +1,12 @@
 //! The exact method's bins: each value's rank among its column's distinct values.
 
+use super::Targets;
 use super::batches::{self, Batches};
 use super::binned::{Code, Codes, CodesDraft, Feature, Missing, Scale, with_codes};
 use super::cache::Cache;
-use super::scales::levels;
+use super::notes::levels;
+use super::sorting::sort_by_key;
 use super::table::Table;
-use super::{Targets, blocks};
 use crate::error::{Result, ensure};
 use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::threads::Threads;
@@ -23,8 +24,9 @@ pub fn rank(
             rows.len() == targets.n_rows() && targets.team().is_alone(),
             "tree_method='exact' needs all the rows at once: use 'hist' or 'approx'"
         );
-        features = threads.try_map(blocks(table.n_columns(), 16), |columns| {
-            threads.try_map(columns, |index| rank_column(table, index, levels(n_levels, index)))
+        let filled: Vec<usize> = table.filled_columns().collect();
+        features = threads.try_map(filled.chunks(16), |columns| {
+            threads.try_map(columns, |&index| rank_column(table, index, levels(n_levels, index)))
         })?;
         Ok(())
     })?;
@@ -44,8 +46,9 @@ fn rank_column(table: &Table, index: usize, levels: Option<(Scale, Missing)>) ->
     let mut sorted = Vec::new();
     let (scale, missing) = levels.unwrap_or_else(|| {
         let present = values.iter().chain(&absent).zip(0u32..).filter(|(value, _)| !value.is_nan());
-        sorted = present.map(|(&value, at)| (sort_key(value), at)).collect();
-        sorted.sort_unstable_by_key(|&(key, _)| key);
+        sorted.reserve_exact(values.len() + 1);
+        sorted.extend(present.map(|(&value, at)| (sort_key(value), at)));
+        sort_by_key(&mut sorted, |&(key, _)| key);
         let mut distinct = Vec::with_capacity(runs(&sorted).count());
         distinct.extend(runs(&sorted).map(|run| from_sort_key(run[0].0)));
         let is_complete = sorted.len() == values.len() + usize::from(absent.is_some());

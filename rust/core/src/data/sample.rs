@@ -55,6 +55,11 @@ impl<'a> Sample<'a> {
         self.targets.is_sampled(row, SAMPLE_ROWS)
     }
 
+    /// Whether every row weighs 1.
+    pub fn is_plain(&self) -> bool {
+        self.weight_exponent.is_none()
+    }
+
     /// A row's weight in fixed point.
     #[inline]
     pub fn weight(&self, row: usize) -> i64 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 
 use crate::error::{Result, ensure};
-use crate::kernels::prefetch;
+use crate::kernels::{prefetch, vectorized};
 
 /// How far along a row to ask for memory, in cells.
 const PREFETCH_CELLS: usize = 32;
@@ -14,6 +14,7 @@ const PREFETCH_CELLS: usize = 32;
 pub(crate) const TILE_ROWS: usize = 256;
 /// The most columns that are read together.
 const BLOCK_COLUMNS: usize = 32;
+const BLOCK_BINS: usize = 65_536;
 
 /// A two-dimensional array with any strides.
 #[derive(Clone, Copy)]
@@ -57,6 +58,14 @@ impl_cell!(f32, f64, u8, i32, i64);
 impl Matrix<'_> {
     pub fn shape(&self) -> (usize, usize) {
         with_view!(self, view => view.dim())
+    }
+
+    /// Every cell, row after row.
+    pub fn to_vec(&self) -> Vec<f64> {
+        with_view!(self, view => match view.as_slice() {
+            Some(cells) => cells.iter().map(|cell| cell.widen()).collect(),
+            None => view.iter().map(|cell| cell.widen()).collect(),
+        })
     }
 
     /// Copies some rows of one column.
@@ -149,7 +158,9 @@ impl<'a> Table<'a> {
     /// The number of stored values.
     pub fn n_cells(&self) -> usize {
         match self {
-            Self::SparseRows(sparse) | Self::SparseColumns(sparse) => sparse.indexes.len(),
+            Self::SparseRows(sparse) | Self::SparseColumns(sparse) => {
+                (sparse.starts[sparse.starts.len() - 1] - sparse.starts[0]) as usize
+            }
             _ => self.n_rows().saturating_mul(self.n_columns()),
         }
     }
@@ -181,32 +192,49 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The features for which a training table stores any value. The others cannot be split.
+    pub(crate) fn filled_columns(&self) -> impl Iterator<Item = usize> {
+        (0..self.n_columns()).filter(move |&at| match self {
+            Self::SparseColumns(sparse) => sparse.starts[at] < sparse.starts[at + 1],
+            _ => true,
+        })
+    }
+
     /// How many neighbouring columns to work on together, so that each cache line is read once.
-    pub(crate) fn block_width(&self) -> usize {
+    /// They are fewer if each has a table of `n_bins` to keep in the cache.
+    pub(crate) fn block_width(&self, n_bins: usize) -> usize {
         let is_whole = |matrix: &Matrix| with_view!(matrix, view => view.strides()[0] == 1);
         let is_by_column = match self {
             Self::Dense(matrix) => is_whole(matrix),
             Self::Columns(columns) => columns.iter().all(is_whole),
             _ => false,
         };
-        let n_columns = self.n_columns();
-        if is_by_column { 1 } else { n_columns.div_ceil(n_columns.div_ceil(BLOCK_COLUMNS)) }
+        let (n_columns, most) =
+            (self.n_columns(), (BLOCK_BINS / n_bins.max(1)).clamp(2, BLOCK_COLUMNS));
+        if is_by_column { 1 } else { n_columns.div_ceil(n_columns.div_ceil(most)) }
     }
 
-    /// Calls `visit(row, value)` for these rows of a dense table, whose first row is `first`.
-    #[inline]
-    pub(crate) fn pick(
-        &self,
-        feature: usize,
-        rows: &[u32],
-        first: usize,
-        mut visit: impl FnMut(usize, f64),
-    ) {
+    /// Copies scattered rows of one feature of a dense table, whose first row is numbered `first`.
+    pub(crate) fn pick(&self, feature: usize, rows: &[u32], first: usize, out: &mut [f64]) {
         let (matrix, column) = self.locate(feature);
         with_view!(matrix, view => {
             let cells = view.column(column);
-            rows.iter().for_each(|&row| visit(row as usize, cells[row as usize - first].widen()));
+            out.iter_mut().zip(rows).for_each(|(out, &row)| *out = cells[row as usize - first].widen());
         });
+    }
+
+    /// False if a glance along the rows of a row-major table shows that these cells hold no NaN.
+    pub(crate) fn may_have_nan(&self, features: Range<usize>, rows: Range<usize>) -> bool {
+        let Self::Dense(matrix) = self else { return true };
+        with_view!(matrix, view => view.as_slice().is_none_or(|cells| {
+            let width = view.ncols();
+            let cells = &cells[rows.start * width..rows.end * width];
+            let (run, within) =
+                if features.len() == width { (cells.len(), 0..cells.len()) } else { (width, features) };
+            vectorized!(cells.chunks_exact(run).any(|run| {
+                run[within.clone()].iter().fold(false, |any, cell| any | cell.widen().is_nan())
+            }))
+        }))
     }
 
     /// Copies some rows of several features of a dense table, each `stride` after the last.

@@ -31,13 +31,16 @@ def train_rboost(work, data, threads):
         n_jobs=threads,
         **work.sampling,
     )
-    return model.fit(data.X, data.y).predict
+    return model.fit(data.X, data.y, data.weights, qid=data.qid).predict
 
 
 def xgboost_params(work, data, threads):
     objective = {
         "squared_error": {"objective": "reg:squarederror"},
         "logistic": {"objective": "binary:logistic"},
+        "poisson": {"objective": "count:poisson"},
+        "tweedie": {"objective": "reg:tweedie"},
+        "lambdarank": {"objective": "rank:ndcg"},
         "softmax": {"objective": "multi:softprob", "num_class": data.n_classes},
     }[data.objective]
     shared = {
@@ -56,12 +59,14 @@ def xgboost_params(work, data, threads):
 
 def train_xgboost(work, data, threads):
     matrix = xgboost.QuantileDMatrix if work.method == "hist" else xgboost.DMatrix
-    train = matrix(data.X, data.y, nthread=threads, enable_categorical=True)
+    train = matrix(
+        data.X, data.y, weight=data.weights, qid=data.qid, nthread=threads, enable_categorical=True
+    )
     return xgboost.train(xgboost_params(work, data, threads), train, work.rounds).inplace_predict
 
 
 def train_hessboost(work, data, threads):
-    train = hessboost.DMatrix(data.X, data.y)
+    train = hessboost.DMatrix(data.X, data.y, weight=data.weights, qid=data.qid)
     return hessboost.train(xgboost_params(work, data, threads), train, work.rounds).predict
 
 
@@ -69,9 +74,9 @@ def train_lightgbm(work, data, threads, quantized=False):
     if work.method != "hist" or data.y.ndim > 1:
         return None
     params = {
-        "objective": {"squared_error": "l2", "logistic": "binary", "softmax": "multiclass"}[
-            data.objective
-        ],
+        "objective": {"squared_error": "l2", "logistic": "binary", "softmax": "multiclass"}.get(
+            data.objective, data.objective
+        ),
         "num_class": data.n_classes if data.objective == "softmax" else 1,
         "learning_rate": RATE,
         "max_depth": work.depth,
@@ -86,7 +91,8 @@ def train_lightgbm(work, data, threads, quantized=False):
         "num_threads": threads,
         "verbose": -1,
     }
-    train = lightgbm.Dataset(data.X, data.y)
+    sizes = None if data.qid is None else np.unique(data.qid, return_counts=True)[1]
+    train = lightgbm.Dataset(data.X, data.y, weight=data.weights, group=sizes)
     try:
         return lightgbm.train(params | work.sampling, train, work.rounds).predict
     except lightgbm.basic.LightGBMError:  # Quantized, it fails a check of its own on some data.
@@ -98,6 +104,7 @@ def train_onedal(work, data, threads):
     if (
         work.method != "hist"
         or work.sampling
+        or data.objective in ("poisson", "tweedie", "lambdarank")
         or data.y.ndim > 1
         or sparse.issparse(data.X)
         or has_categories

@@ -6,18 +6,26 @@ import statistics
 from functools import partial
 
 import numpy as np
+from sklearn.metrics import mean_tweedie_deviance, ndcg_score
 
 from libraries import TRAINERS
 from timing import least_time, print_header, print_row
 from workloads import GENERATED, from_folder
 
 EQUAL_LOSS = 1.01
+POWERS = {"poisson": 1, "tweedie": 1.5}
 
 
 def held_out_loss(data, predictions):
     y = data.y_test
     if data.objective == "squared_error":
         return np.sqrt(np.mean((predictions - y) ** 2))
+    if data.objective in POWERS:
+        power = POWERS[data.objective]
+        return mean_tweedie_deviance(y, predictions, sample_weight=data.weights_test, power=power)
+    if data.objective == "lambdarank":
+        queries = [data.qid_test == query for query in np.unique(data.qid_test[y > 0])]
+        return 1 / np.mean([ndcg_score([2 ** y[at] - 1], [predictions[at]]) for at in queries])
     if data.objective == "logistic":
         truth = np.where(y == 1, predictions, 1 - predictions)
     else:

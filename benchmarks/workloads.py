@@ -1,4 +1,4 @@
-"""The data that is timed: generated shapes, and folders of Parquet files."""
+"""The data that is timed: generated shapes, and folders of real data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,10 @@ class Split:
     y: np.ndarray
     X_test: object
     y_test: np.ndarray
+    weights: np.ndarray | None = None
+    weights_test: np.ndarray | None = None
+    qid: np.ndarray | None = None
+    qid_test: np.ndarray | None = None
 
     @property
     def n_classes(self):
@@ -33,11 +37,24 @@ class Workload:
     sampling: dict = field(default_factory=dict)
 
 
-def split(objective, X, y, n_test, seed=0):
-    order = np.random.default_rng(seed).permutation(len(y))
-    test, train = order[:n_test], order[n_test:]
+def split(objective, X, y, n_test, weights=None, qid=None):
+    """Hold out random rows, or as large a share of whole queries."""
+    random = np.random.default_rng(0)
+    if qid is None:
+        order = random.permutation(len(y))
+        test, train = order[:n_test], order[n_test:]
+    else:
+        queries = random.permutation(np.unique(qid))
+        is_held = np.isin(qid, queries[: len(queries) * n_test // len(y)])
+        order = qid.argsort(kind="stable")
+        test, train = order[is_held[order]], order[~is_held[order]]
     rows = X.iloc if isinstance(X, pd.DataFrame) else X
-    return Split(objective, rows[train], y[train], rows[test], y[test])
+    others = [
+        None if column is None else column[part]
+        for column in (weights, qid)
+        for part in (train, test)
+    ]
+    return Split(objective, rows[train], y[train], rows[test], y[test], *others)
 
 
 def labels(signal, n_classes, random):
@@ -104,19 +121,34 @@ GENERATED += [
 ]
 
 
-def read_parquet(path, seed=0):
-    """A frame's `target` column, or columns, and the features beside it."""
-    frame = pd.read_parquet(path).drop(columns=["qid", "exposure"], errors="ignore")
+def read_parquet(path):
+    """The label is `target`, or several such columns. A `qid` or an `exposure` sets the task."""
+    frame = pd.read_parquet(path)
     y = frame.filter(regex=r"^target(_\d+)?$")
-    X, y = frame.drop(columns=y.columns), y.to_numpy(np.float32).squeeze()
+    X = frame.drop(columns=[*y.columns, "qid", "exposure"], errors="ignore")
+    y, n_test = y.to_numpy(np.float32).squeeze(), len(frame) // 5
     values = np.unique(y)
+    if "qid" in frame:
+        return split("lambdarank", X, y, n_test, qid=frame["qid"].to_numpy())
+    if "exposure" in frame:
+        exposure = frame["exposure"].to_numpy(np.float32)
+        objective = "tweedie" if (values % 1).any() else "poisson"
+        return split(objective, X, y / exposure, n_test, weights=exposure)
     is_classes = len(values) <= 30 and np.array_equal(values, np.arange(len(values)))
     objective = "squared_error" if not is_classes else "logistic" if len(values) == 2 else "softmax"
-    return split(objective, X, y, len(y) // 5, seed)
+    return split(objective, X, y, n_test)
+
+
+def read_npz(path):
+    """A SciPy sparse matrix, saved with a 0/1 `target` column for each of many labels."""
+    y = np.load(path)["target"].astype(np.float32)
+    return split("logistic", sparse.load_npz(path), y, len(y) // 5)
 
 
 def from_folder(folder):
+    readers = {".parquet": read_parquet, ".npz": read_npz}
     return [
-        Workload(path.stem, partial(read_parquet, path))
-        for path in sorted(Path(folder).glob("*.parquet"))
+        Workload(path.stem, partial(readers[path.suffix], path))
+        for path in sorted(Path(folder).iterdir())
+        if path.suffix in readers
     ]

@@ -15,8 +15,9 @@ export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 	$(BIN)/pip install --quiet --group $*
 	touch $@
 
+# Without a group, maturin would install all of dev.
 build: .venv/group-build
-	$(BIN)/maturin develop --release --quiet
+	$(BIN)/maturin develop --release --quiet --group build
 
 demo: build .venv/group-demo
 	$(BIN)/python examples/demo.py

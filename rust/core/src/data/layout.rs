@@ -16,7 +16,7 @@ use crate::kernels::vectorized;
 use crate::threads::Threads;
 
 /// Byte columns in a group: its histogram stays near the core, and a row in one cache line.
-const GROUP_COLUMNS: usize = 32;
+const GROUP_COLUMNS: usize = ByteRows::MAX_WIDTH;
 const GROUP_SLOTS: usize = GROUP_COLUMNS * 256;
 /// A sparse entry costs about this many dense ones, and a sparse row as many as `SPARSE_ROW_COST`.
 const SPARSE_ENTRY_COST: f64 = 2.0;
@@ -140,16 +140,18 @@ impl Group {
         let mut n_slots = 0;
         let place = |features: Vec<Feature>| {
             let size = features.iter().map(|feature| feature.n_codes()).product();
-            n_slots += size;
-            Bundle {
-                features: features.into_iter().map(Arc::new).collect(),
-                offset: n_slots - size,
-                n_slots: size,
-            }
+            let offset = n_slots;
+            n_slots += with_gap(size);
+            Bundle { features: features.into_iter().map(Arc::new).collect(), offset, n_slots: size }
         };
         let mut bundles: Vec<Bundle> = members.into_iter().map(place).collect();
         Ok(Self { store: store(&mut bundles)?, bundles, n_slots })
     }
+}
+
+/// The room for `n_slots`. A gap keeps like bundles' commonest slots out of one set of the cache.
+fn with_gap(n_slots: usize) -> usize {
+    n_slots + if n_slots.is_multiple_of(32) { 4 } else { 0 }
 }
 
 /// Packs features with few codes into shared bytes.
@@ -183,12 +185,12 @@ fn batches(
     for feature in features {
         if batches.is_empty()
             || is_full(slots, entries)
-            || slots + feature.n_codes() > u32::MAX as usize
+            || slots + with_gap(feature.n_codes()) > u32::MAX as usize
         {
             batches.push(Vec::new());
             (slots, entries) = (0, 0);
         }
-        slots += feature.n_codes();
+        slots += with_gap(feature.n_codes());
         entries += feature.n_uncommon;
         batches.last_mut().expect("a batch is open").push(vec![feature]);
     }

@@ -21,7 +21,6 @@ use crate::threads::Threads;
 /// Histograms kept for subtraction take at most this many bytes, or one for each cell of the data.
 const KEPT_BYTES: usize = 256 << 20;
 const TASK_ROWS: usize = 16_384;
-const ROOT_PARTS_PER_THREAD: usize = 6;
 /// Less work than this is not worth another thread's waking.
 const MIN_TASK_COST: usize = 30_000;
 
@@ -62,8 +61,6 @@ pub struct Finder<'a> {
     tickets: Arc<()>,
     /// How many leaves may keep histograms.
     n_tickets: usize,
-    /// The updates in one parallel part of a histogram.
-    part_cost: usize,
     threads: &'a Threads,
 }
 
@@ -97,10 +94,6 @@ impl<'a> Finder<'a> {
         let root_cost: usize = binned().map(|builder| builder.cost(gradients.n_sampled)).sum();
         Self {
             n_tickets: KEPT_BYTES.max(root_cost) / node_bytes.max(1),
-            part_cost: match threads.count() {
-                1 => usize::MAX,
-                count => (root_cost / (count * ROOT_PARTS_PER_THREAD)).max(MIN_TASK_COST),
-            },
             tickets: Arc::new(()),
             builders,
             gradients,
@@ -195,7 +188,7 @@ impl<'a> Finder<'a> {
         parent: Option<Histogram>,
     ) -> Result<Outcome<'a>> {
         let rows = |side: usize| &family.children[side].rows;
-        let build = |side: usize| builder.build(rows(side), self.part_cost, self.threads);
+        let build = |side: usize| builder.build(rows(side), self.threads);
         let smaller = usize::from(rows(1).len() < rows(0).len());
         let mut ready = [None, None];
         if let Some(parent) = parent.filter(|_| family.requests[1 - smaller].is_some()) {

@@ -1,15 +1,19 @@
 //! A node's sums by bin for a dense or sparse group of features.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::features::FeatureSet;
 use super::scan::{Query, Scan};
 use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Group, Store};
 use crate::error::Result;
-use crate::kernels::histogram::ByteRows;
+use crate::kernels::histogram::{ByteRows, Selection};
 use crate::kernels::{Sums, vectorized};
 use crate::threads::Threads;
+
+/// The updates that a thread takes on at a time. Fewer are not worth its help.
+const PIECE_COST: usize = 50_000;
 
 /// A sum for each of a group's slots.
 pub struct Histogram(Vec<Sums>);
@@ -19,6 +23,8 @@ pub struct Builder<'a> {
     pub group: &'a Group,
     /// The bundles that hold a feature of the tree.
     columns: Vec<usize>,
+    /// The same, for a dense group.
+    selection: Selection,
     gradients: &'a [Sums],
 }
 
@@ -29,7 +35,11 @@ impl<'a> Builder<'a> {
             group.bundles[column].features.iter().any(|f| features.contains(f.index))
         };
         let columns: Vec<usize> = (0..group.bundles.len()).filter(is_used).collect();
-        (!columns.is_empty()).then_some(Self { group, columns, gradients })
+        let selection = match &group.store {
+            Store::Dense(bytes) => bytes.select(&columns),
+            _ => Selection::default(),
+        };
+        (!columns.is_empty()).then_some(Self { group, columns, selection, gradients })
     }
 
     /// The number of updates for these many rows.
@@ -42,28 +52,42 @@ impl<'a> Builder<'a> {
         n_rows * (per_row + 2)
     }
 
-    /// Sums `rows`, in parallel parts of about `part_cost` updates.
-    pub fn build(&self, rows: &[u32], part_cost: usize, threads: &Threads) -> Result<Histogram> {
-        // Each part has its own histogram to clear and to merge, which its rows must outweigh.
-        let n_parts = self.cost(rows.len()) / part_cost.max(8 * self.group.n_slots);
-        if n_parts < 2 {
-            return Ok(self.build_part(rows));
+    /// Sums `rows`. Threads that have nothing else to do take pieces of them.
+    pub fn build(&self, rows: &[u32], threads: &Threads) -> Result<Histogram> {
+        // Each helper has its own histogram to clear and to merge, which a piece must outweigh.
+        let n_pieces = self.cost(rows.len()) / PIECE_COST.max(16 * self.group.n_slots);
+        let n_helpers = n_pieces.min(threads.count());
+        if n_helpers < 2 {
+            return Ok(self.sum([rows]));
         }
-        let parts =
-            threads.map(rows.chunks(rows.len().div_ceil(n_parts)), |rows| self.build_part(rows))?;
-        let merge = |mut total: Histogram, part: Histogram| {
-            vectorized!(total.0.iter_mut().zip(&part.0).for_each(|(total, &part)| *total += part));
-            total
-        };
-        Ok(parts.into_iter().reduce(merge).expect("there are several parts"))
+        let (next, piece_rows) = (AtomicUsize::new(0), rows.len().div_ceil(n_pieces));
+        let claim = || rows.chunks(piece_rows).nth(next.fetch_add(1, Ordering::Relaxed));
+        let merged = Mutex::new(None);
+        threads.map(0..n_helpers, |_| {
+            let Some(first) = claim() else { return };
+            let mut histogram = self.sum([first].into_iter().chain(std::iter::from_fn(claim)));
+            // Merging outside the lock lets many pairs merge at once.
+            loop {
+                let mut waiting = merged.lock().unwrap_or_else(PoisonError::into_inner);
+                let Some(other) = waiting.take() else { return *waiting = Some(histogram) };
+                drop(waiting);
+                histogram = histogram.with(&other);
+            }
+        })?;
+        let merged = merged.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok(merged.expect("some helper took a piece"))
     }
 
-    fn build_part(&self, rows: &[u32]) -> Histogram {
+    fn sum<'r>(&self, pieces: impl IntoIterator<Item = &'r [u32]>) -> Histogram {
         let mut sums = bytemuck::zeroed_vec(self.group.n_slots + ByteRows::SPARE_SLOTS);
-        match &self.group.store {
-            Store::Dense(bytes) => bytes.accumulate(&self.columns, rows, self.gradients, &mut sums),
-            Store::Sparse(slots) => slots.accumulate(rows, self.gradients, &mut sums),
-            Store::Sorted(_) => unreachable!("sorted groups have no histogram"),
+        for rows in pieces {
+            match &self.group.store {
+                Store::Dense(bytes) => {
+                    bytes.accumulate(&self.selection, rows, self.gradients, &mut sums)
+                }
+                Store::Sparse(slots) => slots.accumulate(rows, self.gradients, &mut sums),
+                Store::Sorted(_) => unreachable!("sorted groups have no histogram"),
+            }
         }
         Histogram(sums)
     }
@@ -103,6 +127,11 @@ impl<'a> Builder<'a> {
 }
 
 impl Histogram {
+    fn with(mut self, other: &Self) -> Self {
+        vectorized!(self.0.iter_mut().zip(&other.0).for_each(|(total, &part)| *total += part));
+        self
+    }
+
     /// Turns a parent's histogram into that of the sibling of `child`.
     pub fn without(mut self, child: &Self) -> Self {
         vectorized!(self.0.iter_mut().zip(&child.0).for_each(|(total, &part)| *total -= part));

@@ -17,8 +17,6 @@ use crate::kernels::{Sums, vectorized};
 
 /// The tallies pooled in one message take about this much at most.
 const BATCH_BYTES: usize = 16 << 20;
-/// Less work than this is not worth another thread's waking.
-const MIN_PART_COST: usize = 100_000;
 
 type Tally = Vec<Sums>;
 
@@ -61,10 +59,8 @@ impl<'a> PooledFinder<'a> {
 
     fn tally(&self, rows: &[u32]) -> Result<Tally> {
         let (threads, gradients) = (self.soil.threads, self.soil.gradients.rows);
-        let cost: usize = self.builders.iter().map(|builder| builder.cost(rows.len())).sum();
-        let part_cost = (cost / threads.count()).max(MIN_PART_COST);
         let histograms =
-            threads.try_map(&self.builders, |builder| builder.build(rows, part_cost, threads))?;
+            threads.try_map(&self.builders, |builder| builder.build(rows, threads))?;
         let mut total = Sums::ZERO;
         if self.builders.iter().any(|builder| matches!(builder.group.store, Store::Sparse(_))) {
             rows.iter().for_each(|&row| total += gradients[row as usize]);

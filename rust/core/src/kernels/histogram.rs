@@ -1,14 +1,19 @@
 //! Sums of gradients by bin, over dense and over sparse rows.
+//!
+//! Both take a tile of rows in two steps: vectors write out the slots to update, and then a loop
+//! does nothing but update them.
+
+use fearless_simd::{prelude::*, u8x16};
 
 use super::buffer::Buffer;
-use super::gather::all_below;
-use super::{Sums, prefetch, vectorized};
+use super::{Sums, padded, prefetch, vectorized};
 
-const PREFETCH_ROWS: usize = 24;
-const ROWS_AT_ONCE: usize = 8;
-const TILE_ROWS: usize = 1024;
-/// This many narrow rows stay near enough to the core to need no prefetching.
-const CACHED_ROWS: usize = 50_000;
+const LANES: usize = 16;
+const TILE_ROWS: usize = 32;
+const PREFETCH_ROWS: usize = 2 * TILE_ROWS;
+const TILE_ENTRIES: usize = 256;
+/// Addresses are counted in half slots, the largest step by which x86 can scale an index.
+const HALF_SLOT: usize = size_of::<Sums>() / 2;
 
 /// Row-major bytes. Byte `b` in a column stands for histogram slot `offset + b`.
 pub struct ByteRows {
@@ -16,11 +21,37 @@ pub struct ByteRows {
     offsets: Vec<usize>,
 }
 
+/// Some columns of a [`ByteRows`], ready to be summed.
+#[derive(Default)]
+pub struct Selection {
+    stretches: Vec<Stretch>,
+    n_columns: usize,
+    /// The slots that any bytes could stand for.
+    n_slots: usize,
+}
+
+/// The selected columns among `LANES` neighbours.
+struct Stretch {
+    first: usize,
+    /// How many selected columns come before these.
+    n_before: usize,
+    /// Each column's distance from `first`, unless they follow it without a gap.
+    picks: Option<[u8; LANES]>,
+    /// In half slots.
+    offsets: [u16; LANES],
+}
+
+/// One row's addresses, with room for a last stretch to run over.
+type Addresses = [u16; ByteRows::MAX_WIDTH + LANES];
+
 impl ByteRows {
+    pub const MAX_WIDTH: usize = 32;
     /// Slots that a histogram needs past the last offset, so that any byte is in bounds.
     pub const SPARE_SLOTS: usize = 256;
 
     pub fn new(bytes: Buffer<u8>, offsets: Vec<usize>) -> Self {
+        assert!(offsets.len() <= Self::MAX_WIDTH);
+        assert!(offsets.iter().all(|offset| 2 * (offset + Self::SPARE_SLOTS) <= 1 << 16));
         Self { bytes, offsets }
     }
 
@@ -32,75 +63,94 @@ impl ByteRows {
         self.offsets.len()
     }
 
-    /// Adds the gradients of `rows` to the slots of the given columns.
+    /// `columns` must rise.
+    pub fn select(&self, columns: &[usize]) -> Selection {
+        let (mut stretches, mut n_before) = (Vec::new(), 0);
+        while let Some(&first) = columns.get(n_before) {
+            let (mut picks, mut offsets, mut count) = ([0; LANES], [0; LANES], 0);
+            for &column in columns[n_before..].iter().take_while(|&&column| column < first + LANES) {
+                picks[count] = (column - first) as u8;
+                offsets[count] = 2 * self.offsets[column] as u16;
+                count += 1;
+            }
+            let has_gaps = usize::from(picks[count - 1]) >= count;
+            stretches.push(Stretch { first, n_before, picks: has_gaps.then_some(picks), offsets });
+            n_before += count;
+        }
+        let n_slots = self.offsets.iter().max().map_or(0, |last| last + Self::SPARE_SLOTS);
+        Selection { stretches, n_columns: columns.len(), n_slots }
+    }
+
+    /// Adds the gradients of `rows` to the slots of the selected columns.
     pub fn accumulate(
         &self,
-        columns: &[usize],
+        selection: &Selection,
         rows: &[u32],
         gradients: &[Sums],
         histogram: &mut [Sums],
     ) {
-        let targets: Vec<(usize, *mut Sums)> = {
-            let (slots, base) = (histogram.len(), histogram.as_mut_ptr());
-            let target = |&column: &usize| {
-                assert!(self.offsets[column] + Self::SPARE_SLOTS <= slots);
-                (column, base.wrapping_add(self.offsets[column]))
-            };
-            columns.iter().map(target).collect()
-        };
-        let width = self.width();
-        assert_eq!(self.bytes.len(), gradients.len() * width);
-        // Hardware fetches ahead by itself where no row is skipped.
-        let is_scattered =
-            rows.len() < gradients.len() && (width >= 16 || gradients.len() > CACHED_ROWS);
-        vectorized!(for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
-            assert!(all_below(tile, gradients.len()));
-            let ahead = rows.get(index * TILE_ROWS + PREFETCH_ROWS..).filter(|_| is_scattered);
-            let mut ahead = ahead.unwrap_or_default().as_chunks::<ROWS_AT_ONCE>().0.iter();
-            let (batches, rest) = tile.as_chunks::<ROWS_AT_ONCE>();
-            for batch in batches {
-                if let Some(ahead) = ahead.next() {
-                    for &row in ahead {
-                        prefetch(&self.bytes, row as usize * width);
-                        prefetch(&self.bytes, row as usize * width + width - 1);
-                        prefetch(gradients, row as usize);
+        assert!(selection.n_slots <= histogram.len());
+        let (bytes, width) = (&*self.bytes, self.width());
+        let reach = selection.stretches.last().map_or(0, |last| last.first + LANES - 1);
+        let mut addresses: [Addresses; TILE_ROWS] = [[0; _]; _];
+        vectorized!(simd => for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
+            for stretch in &selection.stretches {
+                stretch.locate(simd, bytes, width, tile, &mut addresses);
+            }
+            let ahead = rows.get(index * TILE_ROWS + PREFETCH_ROWS..);
+            let ahead = ahead.and_then(|ahead| ahead.get(..tile.len())).unwrap_or(tile);
+            macro_rules! add_unrolled {
+                ($($count:literal)+) => {
+                    match selection.n_columns {
+                        $($count => for ((&row, &far), addresses) in tile.iter().zip(ahead).zip(&addresses) {
+                            prefetch(bytes, far as usize * width);
+                            prefetch(bytes, far as usize * width + reach);
+                            prefetch(gradients, far as usize);
+                            // SAFETY: each address is a byte past an offset, so within `n_slots`.
+                            unsafe { add(&addresses[..$count], gradients[row as usize], histogram) };
+                        })+
+                        _ => {}
                     }
-                }
-                // SAFETY: the rows and the targets were checked above.
-                unsafe { add_rows(&self.bytes, width, batch, &targets, gradients) };
+                };
             }
-            for &row in rest {
-                // SAFETY: as above.
-                unsafe { add_rows(&self.bytes, width, &[row], &targets, gradients) };
-            }
+            add_unrolled!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
         });
+    }
+}
+
+impl Stretch {
+    /// Writes the addresses of these columns' slots for each row.
+    #[inline(always)]
+    fn locate<S: Simd>(
+        &self,
+        simd: S,
+        bytes: &[u8],
+        width: usize,
+        rows: &[u32],
+        addresses: &mut [Addresses],
+    ) {
+        let &Self { first, n_before, picks, offsets } = self;
+        for (&row, addresses) in rows.iter().zip(addresses) {
+            let mut codes = u8x16::load_array(simd, padded(&bytes[row as usize * width + first..]));
+            if let Some(picks) = picks {
+                codes = codes.swizzle_dyn(picks);
+            }
+            let (codes, addresses) = (codes.to_array(), &mut addresses[n_before..][..LANES]);
+            for lane in 0..LANES {
+                addresses[lane] = offsets[lane] + 2 * u16::from(codes[lane]);
+            }
+        }
     }
 }
 
 /// # Safety
 ///
-/// Each row must be in `gradients` and have `width` bytes. Each target must be a column below
-/// `width` with 256 slots that nothing else is using.
+/// Each address must be twice the index of a slot in `histogram`.
 #[inline(always)]
-unsafe fn add_rows<const N: usize>(
-    bytes: &[u8],
-    width: usize,
-    rows: &[u32; N],
-    targets: &[(usize, *mut Sums)],
-    gradients: &[Sums],
-) {
-    let mut loaded = [(bytes.as_ptr(), Sums::ZERO); N];
-    // SAFETY: the caller vouches for the rows and the targets.
-    unsafe {
-        for (slot, &row) in loaded.iter_mut().zip(rows) {
-            *slot =
-                (bytes.as_ptr().add(row as usize * width), *gradients.get_unchecked(row as usize));
-        }
-        for &(column, slots) in targets {
-            for (bytes, gradient) in loaded {
-                *slots.add(*bytes.add(column) as usize) += gradient;
-            }
-        }
+unsafe fn add(addresses: &[u16], gradient: Sums, histogram: &mut [Sums]) {
+    for &address in addresses {
+        // SAFETY: the caller vouches for the address.
+        unsafe { *histogram.as_mut_ptr().byte_add(usize::from(address) * HALF_SLOT) += gradient };
     }
 }
 
@@ -122,21 +172,53 @@ impl SlotRows {
     }
 
     /// Adds the gradients of `rows` to their slots.
+    ///
+    /// Rows are laid end to end first, since no processor can guess where each one stops.
     pub fn accumulate(&self, rows: &[u32], gradients: &[Sums], histogram: &mut [Sums]) {
-        assert!(self.n_slots <= histogram.len());
-        for (index, &row) in rows.iter().enumerate() {
-            if let Some(&far) = rows.get(index + PREFETCH_ROWS) {
-                let near = rows[index + PREFETCH_ROWS / 2];
-                prefetch(&self.starts, far as usize);
-                prefetch(gradients, far as usize);
-                prefetch(&self.slots, self.starts[near as usize]);
+        const BLOCK: usize = 2 * LANES;
+        assert!(self.n_slots <= histogram.len() && self.starts.len() == gradients.len() + 1);
+        let (starts, all_slots) = (&*self.starts, &*self.slots);
+        let (mut slots, mut owners) = ([0; TILE_ENTRIES + BLOCK], [0; TILE_ENTRIES + BLOCK]);
+        vectorized!({
+            let mut count = 0;
+            for (index, &row) in rows.iter().enumerate() {
+                if let Some(&far) = rows.get(index + PREFETCH_ROWS) {
+                    let near = starts[rows[index + PREFETCH_ROWS / 2] as usize];
+                    prefetch(starts, far as usize);
+                    prefetch(gradients, far as usize);
+                    (0..3).for_each(|line| prefetch(all_slots, near + line * LANES));
+                }
+                let (mut start, end) = (starts[row as usize], starts[row as usize + 1]);
+                loop {
+                    slots[count..][..BLOCK].copy_from_slice(&padded::<_, BLOCK>(&all_slots[start..]));
+                    owners[count..][..BLOCK].fill(row);
+                    count += BLOCK.min(end - start);
+                    if count >= TILE_ENTRIES {
+                        // SAFETY: the slots are below `n_slots`, and each row has a start and an end.
+                        unsafe { add_entries(&slots[..count], &owners, gradients, histogram) };
+                        count = 0;
+                    }
+                    start += BLOCK;
+                    if start >= end {
+                        break;
+                    }
+                }
             }
-            let row = row as usize;
-            let gradient = gradients[row];
-            for &slot in &self.slots[self.starts[row]..self.starts[row + 1]] {
-                // SAFETY: every slot is below `n_slots`, which the histogram was checked to hold.
-                unsafe { *histogram.get_unchecked_mut(slot as usize) += gradient };
-            }
+            // SAFETY: as above.
+            unsafe { add_entries(&slots[..count], &owners, gradients, histogram) };
+        });
+    }
+}
+
+/// # Safety
+///
+/// Each slot must be in `histogram`, and its row in `gradients`.
+#[inline(always)]
+unsafe fn add_entries(slots: &[u32], rows: &[u32], gradients: &[Sums], histogram: &mut [Sums]) {
+    for (&slot, &row) in slots.iter().zip(rows) {
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            *histogram.get_unchecked_mut(slot as usize) += *gradients.get_unchecked(row as usize);
         }
     }
 }

@@ -67,6 +67,21 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
+/// The first `N` items, with zeros for any that are lacking.
+#[inline(always)]
+fn padded<T: Copy + Default, const N: usize>(items: &[T]) -> [T; N] {
+    #[cold]
+    fn pad<T: Copy + Default, const N: usize>(items: &[T]) -> [T; N] {
+        let mut block = [T::default(); N];
+        block[..items.len()].copy_from_slice(items);
+        block
+    }
+    match items.first_chunk() {
+        Some(&block) => block,
+        None => pad(items),
+    }
+}
+
 /// Asks for `values[index]` to be brought into the cache. Any index is allowed.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {

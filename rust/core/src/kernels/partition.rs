@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{mask32x16, prelude::*, u8x32, u32x16};
 
 use super::gather::Picks;
-use super::{prefetch, vectorized};
+use super::{padded, prefetch, vectorized};
 use crate::error::Result;
 use crate::threads::Threads;
 
@@ -93,7 +93,7 @@ impl Routes {
                     room.push(u32x16::load_array_ref(simd, block), lefts(index), u16::MAX);
                 }
                 if !rest.is_empty() {
-                    room.push(padded(simd, rest), lefts(blocks.len()), lanes(rest.len()));
+                    room.push(u32x16::load_array(simd, padded(rest)), lefts(blocks.len()), lanes(rest.len()));
                 }
                 assert_eq!(room.left_over(), [0, 0]);
             });
@@ -122,9 +122,9 @@ impl Routes {
                 for ((positions, tags), marks) in blocks.zip(marks.as_chunks::<LANES>().0) {
                     prefetch(positions, 2 * TILE);
                     prefetch(tags, 2 * TILE);
-                    let (moved, lefts) = follow(padded(simd, positions), marks);
+                    let (moved, lefts) = follow(u32x16::load_array(simd, padded(positions)), marks);
                     for_positions.push(moved, lefts, lanes(positions.len()));
-                    for_tags.push(padded(simd, tags), lefts, lanes(positions.len()));
+                    for_tags.push(u32x16::load_array(simd, padded(tags)), lefts, lanes(positions.len()));
                 }
             }
             for_tags.left_over()
@@ -148,18 +148,6 @@ fn follow<S: Simd>(positions: u32x16<S>, marks: &[Marks; LANES]) -> (u32x16<S>, 
     let n_before = n_before + (lefts & (bit - 1)).count_ones();
     let is_left = (lefts & bit).simd_eq(bit);
     (is_left.select(n_before, positions - n_before), is_left.to_bitmask() as u16)
-}
-
-#[inline(always)]
-fn padded<S: Simd>(simd: S, items: &[u32]) -> u32x16<S> {
-    match items.first_chunk::<LANES>() {
-        Some(block) => u32x16::load_array_ref(simd, block),
-        None => {
-            let mut block = [0; LANES];
-            block[..items.len()].copy_from_slice(items);
-            u32x16::load_array(simd, block)
-        }
-    }
 }
 
 /// A bit for each of the first `count` lanes.

@@ -32,7 +32,7 @@ mod _core {
         callback::Callback,
         data::{Bins, Targets, check_params},
         model::{Model, write_whole},
-        runtime::{available_threads, simd_level},
+        runtime::{available_threads, seconds_waited, simd_level},
         team::Team,
         training::{Metric, Trainer, check_labels},
     };

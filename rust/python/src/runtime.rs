@@ -63,6 +63,12 @@ pub fn available_threads() -> usize {
     Threads::available()
 }
 
+/// How long the engine's threads have been awake with nothing to do, which is processor time too.
+#[pyfunction]
+pub fn seconds_waited() -> f64 {
+    Threads::time_waited().as_secs_f64()
+}
+
 #[pyfunction]
 pub fn simd_level() -> PyResult<&'static str> {
     rboost_core::simd_level_name().map_err(raise)

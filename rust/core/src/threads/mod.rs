@@ -1,20 +1,23 @@
 //! The thread pool, and the interruption of long work.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+mod pools;
+mod waiting;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPool;
 
 use crate::error::{Error, Result, ensure};
+use pools::shared_pool;
+use waiting::{help_until, join, run_and_linger};
 
 /// Under this many elementary steps, waking other threads costs more than it saves.
 const TINY_WORK: usize = 40_000;
 const MAX_THREADS: usize = 1024;
-/// The pools kept for reuse have at most this many threads for each core.
-const KEPT_THREADS_PER_CORE: usize = 4;
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
 /// Where parallel work runs. The default is the calling thread alone.
@@ -31,17 +34,23 @@ impl Threads {
         if work < TINY_WORK {
             return Ok(Self::default());
         }
-        let count = count.unwrap_or_else(Self::available);
-        ensure!(
-            (1..=MAX_THREADS).contains(&count),
-            "n_jobs must be between 1 and {MAX_THREADS}, got {count}"
-        );
+        if let Some(count) = count {
+            ensure!(
+                (1..=MAX_THREADS).contains(&count),
+                "n_jobs must be between 1 and {MAX_THREADS}, got {count}"
+            );
+        }
         Ok(Self { pool: Some(shared_pool(count)?), ..Self::default() })
     }
 
     /// The cores this process may use, given its affinity and its container's quota.
     pub fn available() -> usize {
         std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
+    }
+
+    /// How long all threads of this process have been awake with nothing to do.
+    pub fn time_waited() -> Duration {
+        waiting::time_waited()
     }
 
     /// Has the calling thread ask `interrupt` every so often whether to give up.
@@ -77,7 +86,7 @@ impl Threads {
         let (running, finished) = sync_channel::<()>(0);
         pool.in_place_scope(|scope| {
             scope.spawn(move |_| {
-                work();
+                run_and_linger(work);
                 drop(running);
             });
             while finished.recv_timeout(INTERRUPT_POLL) == Err(RecvTimeoutError::Timeout) {
@@ -132,12 +141,15 @@ impl Threads {
             }
             return Ok(());
         }
-        let failure = OnceLock::new();
+        let drain = Drain { task: &task, n_open: AtomicUsize::new(1), failure: OnceLock::new() };
         self.run(|| {
-            rayon::scope(|scope| follow(scope, first, &task, &failure));
+            rayon::scope(|scope| {
+                drain.follow(scope, first);
+                help_until(|| drain.n_open.load(Ordering::Relaxed) == 0);
+            });
             Ok(())
         })?;
-        failure.into_inner().map_or(Ok(()), Err)
+        drain.failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// These threads if `is_worth_it`, and else the calling thread alone.
@@ -149,58 +161,42 @@ impl Threads {
     /// Not generic, so that rayon's machinery is compiled once.
     fn for_each_index(&self, count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
         self.run(|| {
-            (0..count).into_par_iter().with_max_len(1).for_each(task);
+            halve(0..count, task);
             Ok(())
         })
     }
 }
 
-/// Stays with one of each task's items, which is still in the cache, and offers the others around.
-fn follow<'s, T: Send + 's>(
-    scope: &rayon::Scope<'s>,
-    first: T,
-    task: &'s (dyn Fn(T) -> Result<Vec<T>> + Sync),
-    failure: &'s OnceLock<Error>,
-) {
-    let mut next = Some(first);
-    while let Some(item) = next {
-        let mut items = task(item).unwrap_or_else(|error| {
-            failure.get_or_init(|| error);
-            Vec::new()
-        });
-        next = items.pop();
-        items
-            .into_iter()
-            .for_each(|item| scope.spawn(move |scope| follow(scope, item, task, failure)));
+fn halve(indices: Range<usize>, task: &(dyn Fn(usize) + Sync)) {
+    let Range { start, end } = indices;
+    match start.midpoint(end) {
+        middle if middle == start => indices.for_each(task),
+        middle => join(|| halve(start..middle, task), || halve(middle..end, task)),
     }
 }
 
-/// A recently used pool of this size, or a new one.
-fn shared_pool(count: usize) -> Result<Arc<ThreadPool>> {
-    static POOLS: Mutex<(u32, Vec<Arc<ThreadPool>>)> = Mutex::new((0, Vec::new()));
-    let (owner, pools) = &mut *POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    if *owner != std::process::id() {
-        // A fork leaves the pools without threads, and dropping them could block.
-        std::mem::forget(std::mem::take(pools));
-        *owner = std::process::id();
-    }
-    // Callers with few threads each must not queue on one pool while cores stand idle.
-    let same_size =
-        || pools.iter().enumerate().filter(|(_, pool)| pool.current_num_threads() == count);
-    let idlest = same_size().min_by_key(|(_, pool)| Arc::strong_count(pool));
-    let may_add = || (same_size().count() + 1) * count <= Threads::available();
-    let pool = match idlest.filter(|(_, pool)| Arc::strong_count(pool) == 1 || !may_add()) {
-        Some((index, _)) => pools.remove(index),
-        None => {
-            let builder = ThreadPoolBuilder::new().num_threads(count);
-            let built = builder.thread_name(|index| format!("rboost-{index}")).build();
-            let kept = (KEPT_THREADS_PER_CORE * Threads::available()).saturating_sub(count);
-            while pools.iter().map(|pool| pool.current_num_threads()).sum::<usize>() > kept {
-                pools.pop();
+struct Drain<'t, T> {
+    task: &'t (dyn Fn(T) -> Result<Vec<T>> + Sync),
+    /// How many calls of `follow` are under way or still to come.
+    n_open: AtomicUsize,
+    failure: OnceLock<Error>,
+}
+
+impl<T: Send> Drain<'_, T> {
+    /// Stays with one of each task's items, which is still in the cache, and offers the others around.
+    fn follow<'s>(&'s self, scope: &rayon::Scope<'s>, first: T) {
+        let mut next = Some(first);
+        while let Some(item) = next {
+            let mut items = (self.task)(item).unwrap_or_else(|error| {
+                self.failure.get_or_init(|| error);
+                Vec::new()
+            });
+            next = items.pop();
+            for item in items {
+                self.n_open.fetch_add(1, Ordering::Relaxed);
+                scope.spawn(move |scope| run_and_linger(|| self.follow(scope, item)));
             }
-            Arc::new(built.map_err(std::io::Error::other)?)
         }
-    };
-    pools.insert(0, pool.clone());
-    Ok(pool)
+        self.n_open.fetch_sub(1, Ordering::Relaxed);
+    }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::binned::{Codes, Feature, Scale};
 use super::blocks;
 use super::cache::Cache;
+use super::exclusive::{exclusive_sets, overflow_a_byte};
 use super::packed::Packed;
 use crate::error::Result;
 use crate::kernels::buffer::Buffer;
@@ -43,6 +44,8 @@ pub struct Bundle {
     pub features: Vec<Arc<Feature>>,
     pub offset: usize,
     pub n_slots: usize,
+    /// Instead, each feature has its own run of slots, and a row is in that of its one uncommon code.
+    pub is_exclusive: bool,
 }
 
 pub enum Store {
@@ -109,7 +112,8 @@ pub fn arrange(
         dense.append(&mut sparse);
     }
 
-    let bundles = bundle(dense, n_rows);
+    let (mut bundles, dense) = exclusive_sets(dense, n_rows, threads)?;
+    bundles.extend(bundle(dense, n_rows));
     let width = bundles.len().div_ceil(bundles.len().div_ceil(GROUP_COLUMNS).max(1)).max(1);
     let is_large = bundles.len() * n_rows > LARGE_BYTES && !cache.is_on_disk();
     let mut bundles = bundles.into_iter().peekable();
@@ -139,10 +143,13 @@ impl Group {
     ) -> Result<Self> {
         let mut n_slots = 0;
         let place = |features: Vec<Feature>| {
-            let size = features.iter().map(|feature| feature.n_codes()).product();
+            let is_exclusive = features.len() > 1 && overflow_a_byte(&features);
+            let sizes = features.iter().map(Feature::n_codes);
+            let size = if is_exclusive { sizes.sum() } else { sizes.product() };
             let offset = n_slots;
             n_slots += with_gap(size);
-            Bundle { features: features.into_iter().map(Arc::new).collect(), offset, n_slots: size }
+            let features = features.into_iter().map(Arc::new).collect();
+            Bundle { features, offset, n_slots: size, is_exclusive }
         };
         let mut bundles: Vec<Bundle> = members.into_iter().map(place).collect();
         Ok(Self { store: store(&mut bundles)?, bundles, n_slots })
@@ -206,7 +213,7 @@ fn dense_store(
     threads: &Threads,
 ) -> Result<Store> {
     let width = bundles.len();
-    let mut bytes = cache.draft(n_rows * width)?;
+    let mut bytes = cache.draft(n_rows * width + ByteRows::SPARE_BYTES)?;
     let tasks = bytes.pieces(0..n_rows * width, TASK_ROWS * width).enumerate();
     threads.try_map(tasks, |(task, mut piece)| {
         for (tile, bytes) in piece.cells().chunks_mut(TILE_ROWS * width).enumerate() {
@@ -237,15 +244,23 @@ fn dense_store(
 impl Bundle {
     /// The bundle's byte for each of at most `TILE_ROWS` rows.
     fn pack(&self, rows: std::ops::Range<usize>) -> [u8; TILE_ROWS] {
-        let mut packed = [0u8; TILE_ROWS];
+        let mut packed = [if self.is_exclusive { self.features[0].common as u8 } else { 0 }; _];
+        let mut start = self.n_slots;
         for feature in self.features.iter().rev() {
-            let mut codes = [feature.common as u8; TILE_ROWS];
+            let common = feature.common as u8;
+            let mut codes = [common; TILE_ROWS];
             feature.read_bytes(rows.clone(), &mut codes);
-            // 256 codes wrap to 0 here, but such a feature is alone in its bundle.
-            let radix = feature.n_codes() as u8;
-            vectorized!(for (byte, code) in packed.iter_mut().zip(codes) {
-                *byte = *byte * radix + code;
-            });
+            let cells = packed.iter_mut().zip(codes);
+            if self.is_exclusive {
+                start -= feature.n_codes();
+                vectorized!(for (byte, code) in cells {
+                    *byte = if code == common { *byte } else { start as u8 + code };
+                });
+            } else {
+                // 256 codes wrap to 0 here, but such a feature is alone in its bundle.
+                let radix = feature.n_codes() as u8;
+                vectorized!(cells.for_each(|(byte, code)| *byte = *byte * radix + code));
+            }
         }
         packed
     }

@@ -4,6 +4,7 @@ mod batches;
 pub(crate) mod binned;
 mod binning;
 pub(crate) mod cache;
+mod exclusive;
 pub(crate) mod layout;
 mod notes;
 mod packed;

@@ -13,7 +13,7 @@ use crate::kernels::{Sums, vectorized};
 use crate::threads::Threads;
 
 /// The updates that a thread takes on at a time. Fewer are not worth its help.
-const PIECE_COST: usize = 50_000;
+const PIECE_COST: usize = 12_000;
 
 /// A sum for each of a group's slots.
 pub struct Histogram(Vec<Sums>);
@@ -55,7 +55,7 @@ impl<'a> Builder<'a> {
     /// Sums `rows`. Threads that have nothing else to do take pieces of them.
     pub fn build(&self, rows: &[u32], threads: &Threads) -> Result<Histogram> {
         // Each helper has its own histogram to clear and to merge, which a piece must outweigh.
-        let n_pieces = self.cost(rows.len()) / PIECE_COST.max(16 * self.group.n_slots);
+        let n_pieces = self.cost(rows.len()) / PIECE_COST.max(8 * self.group.n_slots);
         let n_helpers = n_pieces.min(threads.count());
         if n_helpers < 2 {
             return Ok(self.sum([rows]));
@@ -100,7 +100,7 @@ impl<'a> Builder<'a> {
         });
     }
 
-    /// Visits each `wanted` feature's sums by code. Only a sparse group reads the rows' `total`.
+    /// Visits each `wanted` feature's sums by code. The rows' `total` is read if [`Self::lacks_common`].
     pub fn unpack(
         &self,
         histogram: &mut Histogram,
@@ -108,21 +108,31 @@ impl<'a> Builder<'a> {
         wanted: &FeatureSet,
         mut visit: impl FnMut(&Arc<Feature>, &[Sums]),
     ) {
-        let lacks_common = matches!(self.group.store, Store::Sparse(_));
+        let is_sparse = matches!(self.group.store, Store::Sparse(_));
+        let mut scratch = Vec::new();
         for bundle in self.columns.iter().map(|&column| &self.group.bundles[column]) {
-            let sums = &mut histogram.0[bundle.offset..][..bundle.n_slots];
-            match &bundle.features[..] {
-                features if !features.iter().any(|feature| wanted.contains(feature.index)) => {}
-                [feature] => {
-                    if lacks_common {
-                        let rest = total - vectorized!(Sums::of(sums));
-                        sums[feature.common as usize] += rest;
+            let mut rest = &mut histogram.0[bundle.offset..][..bundle.n_slots];
+            if bundle.features.len() > 1 && !bundle.is_exclusive {
+                unpack_joint(bundle, rest, wanted, &mut scratch, &mut visit);
+                continue;
+            }
+            for feature in &bundle.features {
+                let sums = rest.split_off_mut(..feature.n_codes()).expect("each code has a slot");
+                if wanted.contains(feature.index) {
+                    if is_sparse || bundle.is_exclusive {
+                        let lacking = total - vectorized!(Sums::of(sums));
+                        sums[feature.common as usize] += lacking;
                     }
                     visit(feature, sums);
                 }
-                _ => unpack_bundle(bundle, sums, wanted, &mut visit),
             }
         }
+    }
+
+    /// Whether some feature's common code is left out of its sums.
+    pub fn lacks_common(&self) -> bool {
+        matches!(self.group.store, Store::Sparse(_))
+            || self.group.bundles.iter().any(|bundle| bundle.is_exclusive)
     }
 }
 
@@ -141,26 +151,36 @@ impl Histogram {
 
 /// Unpacks joint sums, outermost feature first: its blocks' totals are its bins, and the blocks
 /// added together are the joint sums of the rest.
-fn unpack_bundle(
+fn unpack_joint(
     bundle: &Bundle,
     joint: &[Sums],
     wanted: &FeatureSet,
+    scratch: &mut Vec<Sums>,
     visit: &mut impl FnMut(&Arc<Feature>, &[Sums]),
 ) {
-    let mut joint = joint.to_vec();
-    let mut bins = Vec::with_capacity(joint.len() / 2);
-    for feature in bundle.features.iter().rev() {
+    if !bundle.features.iter().any(|feature| wanted.contains(feature.index)) {
+        return;
+    }
+    scratch.resize(scratch.len().max(2 * joint.len()), Sums::ZERO);
+    let (mut joint, mut room) = (joint, &mut scratch[..]);
+    let (innermost, outer) = bundle.features.split_first().expect("a bundle has features");
+    for feature in outer.iter().rev() {
         let size = joint.len() / feature.n_codes();
-        let (folded, blocks) = joint.split_at_mut(size);
-        bins.clear();
-        bins.push(Sums::of(folded));
-        for block in blocks.chunks_exact(size) {
-            bins.push(Sums::of(block));
-            folded.iter_mut().zip(block).for_each(|(total, &part)| *total += part);
-        }
-        joint.truncate(size);
+        let folded = room.split_off_mut(..size).expect("each step halves the size at least");
+        let bins = &mut room[..feature.n_codes()];
+        vectorized!({
+            folded.fill(Sums::ZERO);
+            for (bin, block) in bins.iter_mut().zip(joint.chunks_exact(size)) {
+                *bin = Sums::of(block);
+                folded.iter_mut().zip(block).for_each(|(total, &part)| *total += part);
+            }
+        });
         if wanted.contains(feature.index) {
-            visit(feature, &bins);
+            visit(feature, bins);
         }
+        joint = folded;
+    }
+    if wanted.contains(innermost.index) {
+        visit(innermost, joint);
     }
 }

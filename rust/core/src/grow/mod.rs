@@ -25,4 +25,4 @@ pub use approx::Proposer;
 pub use gain::Bounds;
 pub use gradients::{Gradients, Preparation};
 pub use grower::{Grown, Soil, grow};
-pub use rows::Leaves;
+pub use rows::{Leaves, add_values};

@@ -11,7 +11,6 @@ use super::scan::Scan;
 use super::splitter::{Found, Order, Request, Splitter};
 use super::{Soil, rows};
 use crate::data::binned::Feature;
-use crate::data::layout::Store;
 use crate::error::Result;
 use crate::kernels::{Sums, vectorized};
 
@@ -59,10 +58,9 @@ impl<'a> PooledFinder<'a> {
 
     fn tally(&self, rows: &[u32]) -> Result<Tally> {
         let (threads, gradients) = (self.soil.threads, self.soil.gradients.rows);
-        let histograms =
-            threads.try_map(&self.builders, |builder| builder.build(rows, threads))?;
+        let histograms = threads.try_map(&self.builders, |builder| builder.build(rows, threads))?;
         let mut total = Sums::ZERO;
-        if self.builders.iter().any(|builder| matches!(builder.group.store, Store::Sparse(_))) {
+        if self.builders.iter().any(Builder::lacks_common) {
             rows.iter().for_each(|&row| total += gradients[row as usize]);
         }
         let mut tally = bytemuck::zeroed_vec(self.n_slots);

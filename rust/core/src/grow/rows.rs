@@ -14,6 +14,7 @@ use crate::kernels::prefetch;
 use crate::threads::Threads;
 
 const TASK_ROWS: usize = 32_768;
+const BLOCK_ROWS: usize = 16_384;
 
 /// Each leaf's node and its rising rows, in the order of the nodes.
 #[derive(Default)]
@@ -23,21 +24,32 @@ impl Leaves {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (usize, &[u32])> {
         self.0.iter().map(|(node, rows)| (*node, &rows[..]))
     }
+}
 
-    /// Adds `value(node)` to the scores of each leaf's rows. `scores` starts at row `first`.
-    pub fn add_to(&self, scores: &mut [f64], first: usize, value: impl Fn(usize) -> f64) {
-        if self.0.is_empty() {
-            return;
-        }
-        // In order, the scores load far faster than in the leaves' scattered visits.
-        (0..scores.len()).step_by(8).for_each(|at| prefetch(scores, at));
-        for (node, rows) in self.iter() {
-            let start = rows.partition_point(|&row| (row as usize) < first);
-            let value = value(node);
-            for &row in &rows[start..] {
-                let Some(score) = scores.get_mut(row as usize - first) else { break };
-                *score += value;
+/// Adds to `scores`, which start at row `first`, the value that each row's leaf is listed with.
+pub fn add_values(leaves: &[(f64, &[u32])], scores: &mut [f64], first: usize) {
+    // Each row's leaf is noted first, since scattered notes fit the nearest cache and scores do not.
+    for leaves in leaves.chunks(u16::MAX as usize) {
+        let values: Vec<f64> = [0.0].into_iter().chain(leaves.iter().map(|leaf| leaf.0)).collect();
+        let mut unread: Vec<&[u32]> = leaves
+            .iter()
+            .map(|(_, rows)| &rows[rows.partition_point(|&row| (row as usize) < first)..])
+            .collect();
+        let block_rows = BLOCK_ROWS.max(16 * leaves.len());
+        let mut notes = Vec::new();
+        for (start, scores) in (first..).step_by(block_rows).zip(scores.chunks_mut(block_rows)) {
+            notes.clear();
+            notes.resize(scores.len(), 0u16);
+            for (rows, number) in unread.iter_mut().zip(1..=u16::MAX) {
+                let note =
+                    |&row: &u32| notes.get_mut(row as usize - start).map(|note| *note = number);
+                *rows = &rows[rows.iter().map_while(note).count()..];
+                prefetch(rows, 16);
             }
+            scores
+                .iter_mut()
+                .zip(&notes)
+                .for_each(|(score, &note)| *score += values[note as usize]);
         }
     }
 }

@@ -39,6 +39,11 @@ impl<'a> Scan<'a> {
 
     /// Offers a feature by a sum for each of its codes.
     pub fn offer_histogram(&mut self, feature: &Arc<Feature>, sums: &[Sums]) {
+        // Any split has a side without the common code.
+        let Scorer { total, regulariser, .. } = &self.query.scorer;
+        if ((total.h - sums[feature.common as usize].h) as f64) < regulariser.min_h {
+            return;
+        }
         let (present, missing) = sums.split_at(feature.n_bins());
         self.offer(feature, present, missing.first().copied().unwrap_or_default());
     }

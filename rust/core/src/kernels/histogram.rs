@@ -6,6 +6,7 @@
 use fearless_simd::{prelude::*, u8x16};
 
 use super::buffer::Buffer;
+use super::gather::all_below;
 use super::{Sums, padded, prefetch, vectorized};
 
 const LANES: usize = 16;
@@ -48,6 +49,8 @@ impl ByteRows {
     pub const MAX_WIDTH: usize = 32;
     /// Slots that a histogram needs past the last offset, so that any byte is in bounds.
     pub const SPARE_SLOTS: usize = 256;
+    /// Bytes that must follow the last row, so that any row can be read by whole vectors.
+    pub const SPARE_BYTES: usize = LANES;
 
     pub fn new(bytes: Buffer<u8>, offsets: Vec<usize>) -> Self {
         assert!(offsets.len() <= Self::MAX_WIDTH);
@@ -56,7 +59,7 @@ impl ByteRows {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.bytes[..self.bytes.len() - Self::SPARE_BYTES]
     }
 
     pub fn width(&self) -> usize {
@@ -68,7 +71,8 @@ impl ByteRows {
         let (mut stretches, mut n_before) = (Vec::new(), 0);
         while let Some(&first) = columns.get(n_before) {
             let (mut picks, mut offsets, mut count) = ([0; LANES], [0; LANES], 0);
-            for &column in columns[n_before..].iter().take_while(|&&column| column < first + LANES) {
+            for &column in columns[n_before..].iter().take_while(|&&column| column < first + LANES)
+            {
                 picks[count] = (column - first) as u8;
                 offsets[count] = 2 * self.offsets[column] as u16;
                 count += 1;
@@ -91,23 +95,32 @@ impl ByteRows {
     ) {
         assert!(selection.n_slots <= histogram.len());
         let (bytes, width) = (&*self.bytes, self.width());
-        let reach = selection.stretches.last().map_or(0, |last| last.first + LANES - 1);
+        assert_eq!(self.bytes().len(), gradients.len() * width);
+        assert!(selection.stretches.iter().all(|stretch| stretch.first < width));
+        let row_ends =
+            &bytes[selection.stretches.last().map_or(0, |last| last.first + LANES - 1)..];
         let mut addresses: [Addresses; TILE_ROWS] = [[0; _]; _];
         vectorized!(simd => for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
-            for stretch in &selection.stretches {
-                stretch.locate(simd, bytes, width, tile, &mut addresses);
-            }
+            // As copies, these stay in registers while the histogram is written.
+            let (bytes, row_ends, width, gradients) = (bytes, row_ends, width, gradients);
+            assert!(all_below(tile, gradients.len()));
             let ahead = rows.get(index * TILE_ROWS + PREFETCH_ROWS..);
             let ahead = ahead.and_then(|ahead| ahead.get(..tile.len())).unwrap_or(tile);
+            for stretch in &selection.stretches {
+                // SAFETY: the rows and the stretch were checked, and spare bytes follow the last row.
+                unsafe { stretch.locate(simd, bytes, width, tile, &mut addresses) };
+            }
             macro_rules! add_unrolled {
                 ($($count:literal)+) => {
                     match selection.n_columns {
                         $($count => for ((&row, &far), addresses) in tile.iter().zip(ahead).zip(&addresses) {
                             prefetch(bytes, far as usize * width);
-                            prefetch(bytes, far as usize * width + reach);
+                            prefetch(row_ends, far as usize * width);
                             prefetch(gradients, far as usize);
-                            // SAFETY: each address is a byte past an offset, so within `n_slots`.
-                            unsafe { add(&addresses[..$count], gradients[row as usize], histogram) };
+                            // SAFETY: the row was checked, and an address is a byte past an offset.
+                            unsafe {
+                                add(&addresses[..$count], *gradients.get_unchecked(row as usize), histogram);
+                            }
                         })+
                         _ => {}
                     }
@@ -120,8 +133,12 @@ impl ByteRows {
 
 impl Stretch {
     /// Writes the addresses of these columns' slots for each row.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` must go on for `LANES` from each row's column `first`.
     #[inline(always)]
-    fn locate<S: Simd>(
+    unsafe fn locate<S: Simd>(
         &self,
         simd: S,
         bytes: &[u8],
@@ -131,11 +148,13 @@ impl Stretch {
     ) {
         let &Self { first, n_before, picks, offsets } = self;
         for (&row, addresses) in rows.iter().zip(addresses) {
-            let mut codes = u8x16::load_array(simd, padded(&bytes[row as usize * width + first..]));
+            // SAFETY: the caller vouches for the bytes.
+            let mut codes: [u8; LANES] =
+                unsafe { *bytes.as_ptr().add(row as usize * width + first).cast() };
             if let Some(picks) = picks {
-                codes = codes.swizzle_dyn(picks);
+                codes = u8x16::load_array(simd, codes).swizzle_dyn(picks).to_array();
             }
-            let (codes, addresses) = (codes.to_array(), &mut addresses[n_before..][..LANES]);
+            let addresses = &mut addresses[n_before..][..LANES];
             for lane in 0..LANES {
                 addresses[lane] = offsets[lane] + 2 * u16::from(codes[lane]);
             }
@@ -190,7 +209,8 @@ impl SlotRows {
                 }
                 let (mut start, end) = (starts[row as usize], starts[row as usize + 1]);
                 loop {
-                    slots[count..][..BLOCK].copy_from_slice(&padded::<_, BLOCK>(&all_slots[start..]));
+                    slots[count..][..BLOCK]
+                        .copy_from_slice(&padded::<_, BLOCK>(&all_slots[start..]));
                     owners[count..][..BLOCK].fill(row);
                     count += BLOCK.min(end - start);
                     if count >= TILE_ENTRIES {

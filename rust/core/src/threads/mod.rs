@@ -3,7 +3,7 @@
 mod pools;
 mod waiting;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
@@ -18,6 +18,7 @@ use waiting::{help_until, join, run_and_linger};
 /// Under this many elementary steps, waking other threads costs more than it saves.
 const TINY_WORK: usize = 40_000;
 const MAX_THREADS: usize = 1024;
+const TASKS_PER_THREAD: usize = 8;
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
 /// Where parallel work runs. The default is the calling thread alone.
@@ -60,6 +61,12 @@ impl Threads {
 
     pub fn count(&self) -> usize {
         self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
+    }
+
+    /// A size within `sizes` for the tasks of `n_items`, so that each thread has a few.
+    /// Only for work whose result does not depend on where it is cut.
+    pub fn share_of(&self, n_items: usize, sizes: RangeInclusive<usize>) -> usize {
+        n_items.div_ceil(TASKS_PER_THREAD * self.count()).clamp(*sizes.start(), *sizes.end())
     }
 
     /// Fails once the work has been interrupted.

@@ -4,11 +4,12 @@ mod leaves;
 mod root;
 mod start;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::data::{Targets, TrainingData};
 use crate::error::{Result, ensure};
-use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, grow};
+use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, add_values, grow};
 use crate::kernels::allocator::Release;
 use crate::model::{Model, Tree, check_margin, check_outputs};
 use crate::objective::{Derivatives, Objective, Stepping};
@@ -17,7 +18,7 @@ use crate::random::Key;
 use crate::threads::Threads;
 use leaves::{Guard, LeafFitter};
 
-const TASK_ROWS: usize = 32_768;
+const TASK_ROWS: RangeInclusive<usize> = 4096..=131_072;
 /// Up to this many rows for each thread, a round's trees grow side by side.
 const SIDE_BY_SIDE_ROWS: usize = 250_000;
 /// Rows times outputs. Each takes about 28 bytes in a fit.
@@ -97,15 +98,18 @@ impl Problem {
 
     /// Adds the trees' shrunken steps to `scores`.
     fn add_steps(&self, trees: &[Grown], scores: &mut [f64]) -> Result<()> {
-        let outputs = scores.chunks_mut(self.data.n_rows).zip(trees);
-        let tasks = outputs.flat_map(|(scores, tree)| {
-            scores.chunks_mut(TASK_ROWS).enumerate().map(move |task| (task, tree))
+        let leaves = trees.iter().map(|tree| {
+            let leaves = tree.sampled.iter().chain(tree.others.iter());
+            leaves.map(|(node, rows)| (self.shrink(tree.nodes[node].value), rows)).collect()
         });
-        self.threads.map(tasks, |((task, scores), tree)| {
-            for leaves in [&tree.sampled, &tree.others] {
-                leaves.add_to(scores, task * TASK_ROWS, |node| self.shrink(tree.nodes[node].value));
-            }
-        })?;
+        let leaves: Vec<Vec<_>> = leaves.collect();
+        let task_rows = self.threads.share_of(scores.len(), TASK_ROWS);
+        let outputs = scores.chunks_mut(self.data.n_rows).zip(&leaves);
+        let tasks = outputs.flat_map(|(scores, leaves)| {
+            scores.chunks_mut(task_rows).enumerate().map(move |task| (task, leaves))
+        });
+        self.threads
+            .map(tasks, |((task, scores), leaves)| add_values(leaves, scores, task * task_rows))?;
         Ok(())
     }
 }

@@ -7,12 +7,24 @@ from timing import least_time, print_header, print_row
 from workloads import dense
 
 
+def working_time():
+    """Processor time, without that which threads spent awake and waiting for work."""
+    return time.process_time() - rboost._core.seconds_waited()
+
+
 def fit(data, **params):
-    """Fit, and return the share of the work during which a second thread had nothing to do."""
-    wall, processor = time.perf_counter(), time.process_time()
+    """Fit, and return the seconds that passed and the seconds of work."""
+    wall, work = time.perf_counter(), working_time()
     rboost.Booster(objective=data.objective, **params).fit(data.X, data.y)
-    wall, processor = time.perf_counter() - wall, time.process_time() - processor
-    return (2 * wall - processor) / processor
+    return time.perf_counter() - wall, working_time() - work
+
+
+def serial_share(wall, work):
+    """The share of the work during which the second of two threads had none.
+
+    This is an upper bound: it also counts uneven tasks, and cores lost to other processes.
+    """
+    return (2 * wall - work) / work
 
 
 def seconds(data, **params):
@@ -28,8 +40,9 @@ def main():
         ("exact", dense(200_000, 28), 30),
     ]:
         params = {"tree_method": method, "n_estimators": rounds}
-        one, _ = least_time(lambda data=data, params=params: fit(data, n_jobs=1, **params), 2)
-        two, serial = least_time(lambda data=data, params=params: fit(data, n_jobs=2, **params), 2)
+        pairs = [[fit(data, n_jobs=n_jobs, **params) for n_jobs in (1, 2)] for _ in range(3)]
+        one, two = (min(wall for wall, _ in runs) for runs in zip(*pairs, strict=True))
+        serial = min(serial_share(*on_two) for _, on_two in pairs)
         print_row(f"{method}, {len(data.y):,} x 28", f"{one / two:.2f}", f"{serial:.1%}")
 
     print()

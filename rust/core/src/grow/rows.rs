@@ -196,3 +196,21 @@ impl<'a> Router<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_gets_its_value_however_many_leaves_there_are() {
+        for n_leaves in [1, 7, 70_000] {
+            let rows: Vec<Vec<u32>> = (0..n_leaves)
+                .map(|leaf| (leaf..150_000).step_by(n_leaves as usize).collect())
+                .collect();
+            let leaves: Vec<_> = (0..).map(f64::from).zip(rows.iter().map(Vec::as_slice)).collect();
+            let mut scores = vec![0.5; 100_000];
+            add_values(&leaves, &mut scores, 1234);
+            assert!((1234..101_234).map(|row| 0.5 + f64::from(row % n_leaves)).eq(scores));
+        }
+    }
+}

@@ -211,3 +211,34 @@ unsafe fn set_lengths(sides: &mut [Vec<u32>; 2], lengths: [usize; 2]) {
         unsafe { side.set_len(length) };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sides_keep_their_order_and_positions_follow() {
+        let threads = Threads::new(Some(3), usize::MAX).unwrap();
+        let lengths = [0, 1, 15, 16, 33, 257, 2 * TASK_ITEMS, 3 * TASK_ITEMS + 7];
+        for (length, period) in lengths.into_iter().flat_map(|n| [1, 3, 50_000].map(|p| (n, p))) {
+            let items: Vec<u32> = (1..=length as u32).collect();
+            let is_left = |item: &u32| item.is_multiple_of(period);
+            let routes = Routes::new(&items, &threads, |items, marks| {
+                mark(items, marks, |tile, flags| {
+                    flags.iter_mut().zip(tile).for_each(|(flag, item)| *flag = is_left(item).into())
+                })
+            });
+            let routes = routes.unwrap();
+            let sides: [Vec<u32>; 2] = items.iter().copied().partition(is_left).into();
+            assert_eq!(routes.divide(&items, &threads).unwrap(), sides);
+
+            let positions: Vec<u32> = (0..length as u32).rev().step_by(2).collect();
+            let tags: Vec<u32> = positions.iter().map(|&at| items[at as usize]).collect();
+            let [moved, divided] = routes.divide_positions(&positions, &tags, routes.counts);
+            assert_eq!(divided, <[Vec<u32>; 2]>::from(tags.into_iter().partition(is_left)));
+            for side in 0..2 {
+                assert!(moved[side].iter().map(|&at| &sides[side][at as usize]).eq(&divided[side]));
+            }
+        }
+    }
+}

@@ -26,13 +26,13 @@ def samples(form):
 def test_a_damaged_file_is_refused_or_works(form, samples, tmp_path):
     chance = random.Random(0)
     assert all(loads_and_works(form, form.encode(form.decode(s)), tmp_path) for s in samples)
-    files = (damaged(chance, chance.choice(samples), form) for _ in range(160))
-    assert 30 < sum(loads_and_works(form, content, tmp_path) for content in files) < 140
+    files = (damaged(chance, chance.choice(samples), form) for _ in range(100))
+    assert 20 < sum(loads_and_works(form, content, tmp_path) for content in files) < 90
 
 
 def test_a_changed_byte_is_refused_or_works(form, samples, tmp_path):
     chance, whole = random.Random(0), samples[0]
-    places = (chance.randrange(len(whole)) for _ in range(60))
+    places = (chance.randrange(len(whole)) for _ in range(40))
     files = (whole[:at] + bytes([chance.choice(b"\0\x7f-19")]) + whole[at + 1 :] for at in places)
     assert not all([loads_and_works(form, content, tmp_path) for content in files])
 

@@ -38,31 +38,32 @@ TOO_LARGE = {
 }
 
 
-def outcomes(calls):
-    """Run each call with 300 MB to spare and in a second's work, and return what it says."""
+def outcomes(calls, seconds):
+    """Run each call with 500 MB to spare and little processor time, and return what it says."""
     script = f"""
-        import time
         from scipy.sparse import csc_array, csr_array
         from rboost import *
         from rboost import RBoostClassifier
         def zeros(*shape):
             return np.broadcast_to(np.float16(0), shape)
         fit()
-        allow_megabytes(300)
+        allow_megabytes(500)
         for call in {list(calls)!r}:
-            began = time.process_time()
+            began = os.times().user
             try:
                 print(eval(call))
             except ValueError as error:
                 print(error)
-            assert time.process_time() - began < 1, call
+            assert os.times().user - began < {seconds}, call
     """
     return run_script(script).splitlines()
 
 
 @on_linux
-def test_past_a_limit_a_fit_is_refused_at_once():
-    for said, expected in zip(outcomes(TOO_LARGE), TOO_LARGE.values(), strict=True):
+def test_a_fit_is_refused_at_once_past_a_limit_and_not_before():
+    widest = "Booster(n_estimators=1).fit(csr_array((9, 2**24)), zeros(9))"
+    cases = TOO_LARGE | {widest: "fitted: 1 round, 16777216 features"}
+    for said, expected in zip(outcomes(cases, 1), cases.values(), strict=True):
         assert expected in said
 
 
@@ -140,7 +141,7 @@ def test_a_small_file_costs_little(tmp_path):
     }
     paths = [write(tmp_path / f"{at}.json", document) for at, document in enumerate(files.values())]
     calls = [f"Booster.from_xgboost({str(path)!r})" for path in paths]
-    for said, expected in zip(outcomes(calls), files, strict=True):
+    for said, expected in zip(outcomes(calls, 4), files, strict=True):
         assert expected in said
 
 

@@ -18,7 +18,7 @@ OTHER = -1
 """The last level of a feature known by codes only, for every code that has no level."""
 # Codes below this get a level even if no split lists them, so that later rounds can use them.
 _COMMON_CODES = 254
-_SPARE_LEVELS = 2**19  # For all features together, since they cost a file next to nothing.
+_SPARE_LEVELS = 2**18  # For all features together, since they cost a file next to nothing.
 _STORED = ("source", "unnamed", "zero_is_missing", "frame_levels")
 
 

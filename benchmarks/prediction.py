@@ -19,7 +19,7 @@ from timing import least_time, print_header, print_row
 from workloads import Workload, dense, from_folder, scattered
 
 LIBRARIES = ["rboost", "XGBoost", "hessboost", "LightGBM", "oneDAL"]
-BATCH_ROWS, SINGLE_ROWS, SHAP_ROWS, INTERACTION_ROWS = 200_000, 1000, 512, 64
+BATCH_ROWS, SMALL_ROWS, SINGLE_ROWS, SHAP_ROWS, INTERACTION_ROWS = 200_000, 100, 1000, 512, 64
 
 STANDARD = Workload("100 trees, depth 6", partial(dense, 50_000, 28))
 WORKLOADS = [
@@ -47,9 +47,16 @@ def frame(name, predict, X):
     return batch(name, predict, pd.DataFrame(X)) if isinstance(X, np.ndarray) else None
 
 
-def single_rows(name, predict, X):
+def small_batches(name, predict, X):
     if name == "oneDAL" or not isinstance(X, np.ndarray):
         return None  # A oneDAL predictor stays bound to the size of its first batch.
+    batches = np.split(repeated(X, 100 * SMALL_ROWS), 100)
+    return lambda: [predict(rows) for rows in batches]
+
+
+def single_rows(name, predict, X):
+    if name == "oneDAL" or not isinstance(X, np.ndarray):
+        return None
     rows = list(X[:SINGLE_ROWS, None])
     if name == "hessboost":
         predict, rows = predict.__self__.predict_row, list(X[:SINGLE_ROWS])
@@ -114,6 +121,7 @@ def load(name, predict, X):
 JOBS = {
     "array": batch,
     "frame": frame,
+    f"100 batches of {SMALL_ROWS} rows": small_batches,
     f"{SINGLE_ROWS} single rows": single_rows,
     "SHAP values": shap_values,
     "SHAP interactions": interactions,

@@ -59,7 +59,7 @@ impl Forest {
         })
     }
 
-    /// [`Self::work`] for trees that are not yet a forest, from their sizes alone. It errs high.
+    /// [`Self::work`] for trees that are not yet a forest, from their sizes alone.
     pub fn first_work(trees: &[Arc<Tree>], n_rows: usize) -> usize {
         let n_nodes = total_nodes(trees);
         let columns = (SWEEP_COLUMN + SEARCH_COLUMN) * n_nodes.min(32) / 2;

@@ -7,7 +7,7 @@ use super::features::{UsedFeatures, cuts};
 use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
-use crate::kernels::descent::steps::{Step, Steps};
+use crate::kernels::descent::steps::{OTHER, Step, Steps};
 use crate::kernels::keys::{MISSING, key};
 use crate::kernels::vectorized;
 use crate::model::{Condition, Tree};
@@ -17,11 +17,10 @@ use crate::threads::Threads;
 pub const WALKS: usize = 64;
 /// Wide data is read in fewer rows at a time, so that this many values stay in the cache.
 const TILE_VALUES: usize = 1 << 14;
-/// The `column` of a split on a set of levels.
-const SET: u32 = u32::MAX;
 
 /// A slot has two columns in a row: its key, and its key plus 1, in which the missing key wraps
-/// round to 0 and so goes left. The `cut` of a [`SET`] is a position in `sets`.
+/// round to 0 and so goes left. A split on levels is an [`OTHER`] step, whose `cut` is a position
+/// in `sets`.
 pub struct Walk {
     steps: Steps,
     /// By step.
@@ -57,7 +56,7 @@ impl Walk {
                 let mut keys: Vec<u64> = cuts(branch).map(key).collect();
                 keys.extend((branch.missing_left == (keys.len() % 2 == 1)).then_some(MISSING));
                 sets.push((column, keys));
-                Step { cut: sets.len() as u64 - 1, column: SET, left }
+                Step { cut: sets.len() as u64 - 1, column: OTHER, left }
             }));
         }
         // With no trees, a lone leaf that no walk visits.
@@ -159,7 +158,6 @@ impl Walk {
         Ok(())
     }
 
-    #[inline(never)]
     fn descend<'a>(
         &self,
         at: &mut [u32],
@@ -167,14 +165,10 @@ impl Walk {
         row_of: impl Fn(usize) -> &'a [u64],
     ) {
         let depth = self.depths[trees].iter().copied().max().unwrap_or(0) as usize;
-        match self.sets.is_empty() {
-            // With no call in the loop, its walks stay in registers.
-            true => self.steps.descend(at, depth, row_of, |_, _| unreachable!()),
-            false => self.steps.descend(at, depth, row_of, |step, row| self.leaves_set(step, row)),
-        }
+        self.steps.descend(at, depth, row_of, |step, row| self.leaves_set(step, row));
     }
 
-    /// Whether a row goes right at a [`SET`], whose column is past any row's end.
+    /// Whether a row goes right at a split on levels.
     #[cold]
     #[inline(never)]
     fn leaves_set(&self, step: &Step, row: &[u64]) -> bool {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use fearless_simd::{f64x8, prelude::*};
 
-use super::line::{Line, ROWS, Rows, Vectors};
+use super::line::{Line, ROWS, Rows, Sums, Vectors, zeros};
 use super::paths::{Paths, Split};
 use super::quadrature::{PASS_POINTS, Points};
 use crate::data::Table;
@@ -13,9 +13,6 @@ use crate::error::Result;
 use crate::kernels::vectorized;
 use crate::predict::UsedFeatures;
 use crate::threads::Threads;
-
-/// So many lines are cleared between checks for an interrupt.
-const CLEAR_LINES: usize = 1 << 16;
 
 /// A split on the current path. Its arrays are by quadrature point.
 #[derive(Clone, Copy, Zeroable)]
@@ -37,9 +34,9 @@ struct Level {
 pub struct Block {
     /// By slot: the feature's values, and its SHAP values.
     features: Vec<Line>,
-    pub singles: Vec<Line>,
+    pub singles: Sums,
     /// By [`pair`]: twice the interaction.
-    pub pairs: Option<Vec<Line>>,
+    pub pairs: Option<Sums>,
     /// By depth. Level 0 is above the root, where every row follows the path.
     levels: Vec<Level>,
     /// By depth, then by point: P, times the point's weight.
@@ -66,7 +63,7 @@ impl Block {
         (max_depth, max_points): (usize, usize),
         with_pairs: bool,
     ) -> Result<Self> {
-        let mut features = Line::zeros(used.len())?;
+        let (mut features, n_rows) = (zeros(used.len())?, rows.len());
         features.fill(Line([table.absent().unwrap_or(0.0); ROWS]));
         used.read(table, rows, &mut Vec::new(), |slot, at, values| {
             features[slot].0[at..at + values.len()].copy_from_slice(values);
@@ -74,23 +71,18 @@ impl Block {
         let n_pairs = used.len() * used.len().saturating_sub(1) / 2;
         Ok(Self {
             features,
-            singles: Line::zeros(used.len())?,
-            pairs: with_pairs.then(|| Line::zeros(n_pairs)).transpose()?,
+            singles: Sums::new(used.len(), n_rows)?,
+            pairs: with_pairs.then(|| Sums::new(n_pairs, n_rows)).transpose()?,
             levels: vec![Level { follows: Rows::MAX, ..Level::zeroed() }; max_depth + 1],
-            products: Line::zeros((max_depth + 1) * max_points)?,
-            means: Line::zeros(max_depth * max_points)?,
+            products: zeros((max_depth + 1) * max_points)?,
+            means: zeros(max_depth * max_points)?,
             n_means: 0,
             latest: vec![0; max_depth],
         })
     }
 
     pub fn clear(&mut self, threads: &Threads) -> Result<()> {
-        let sums = self.pairs.iter_mut().chain([&mut self.singles]);
-        for lines in sums.flat_map(|sums| sums.chunks_mut(CLEAR_LINES)) {
-            threads.check()?;
-            lines.fill(Line::zeroed());
-        }
-        Ok(())
+        self.pairs.iter_mut().chain([&mut self.singles]).try_for_each(|sums| sums.clear(threads))
     }
 
     /// Adds one tree's terms at some points.
@@ -172,7 +164,7 @@ impl Block {
                 product.set(term * leans);
             }
         }
-        self.singles[split.slot as usize].increase(credit * leans);
+        self.singles.increase(split.slot as usize, credit * leans);
         self.latest[split.rank as usize] = split.previous as usize;
 
         let Some(pairs) = &mut self.pairs else { return };
@@ -182,7 +174,7 @@ impl Block {
                 let other = &self.levels[other];
                 let terms =
                     weighted_sum(simd, products, &other.slopes).only(other.follows, strayed);
-                pairs[pair(split.slot as usize, splits[other.split].slot as usize)].increase(terms);
+                pairs.increase(pair(split.slot as usize, splits[other.split].slot as usize), terms);
             }
         }
     }

@@ -7,10 +7,13 @@ use fearless_simd::{f64x8, mask64x8, prelude::*};
 
 use crate::error::{Result, invalid};
 use crate::model::{Branch, Condition};
+use crate::threads::Threads;
 
 const LANES: usize = 8;
 const VECTORS: usize = 4;
 pub const ROWS: usize = LANES * VECTORS;
+/// So many vectors are cleared between checks for an interrupt.
+const CLEAR_LANES: usize = 1 << 18;
 
 /// A set of rows, one bit each.
 pub type Rows = u32;
@@ -19,12 +22,53 @@ pub type Rows = u32;
 #[repr(C, align(64))]
 pub struct Line(pub [f64; ROWS]);
 
-impl Line {
-    pub fn zeros(count: usize) -> Result<Vec<Self>> {
-        bytemuck::try_zeroed_vec(count)
-            .map_err(|()| invalid!("there is not enough memory to explain this model"))
+/// The numbers of a vector's worth of rows.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Lanes([f64; LANES]);
+
+pub fn zeros<T: Zeroable>(count: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(count)
+        .map_err(|()| invalid!("there is not enough memory to explain this model"))
+}
+
+/// Lines of sums, cut short for a block of few rows: with one for each pair of features, they can
+/// be far larger than the model.
+pub struct Sums {
+    lanes: Vec<Lanes>,
+    width: usize,
+}
+
+impl Sums {
+    pub fn new(count: usize, n_rows: usize) -> Result<Self> {
+        let width = n_rows.div_ceil(LANES);
+        Ok(Self { lanes: zeros(count * width)?, width })
     }
 
+    pub fn clear(&mut self, threads: &Threads) -> Result<()> {
+        for lanes in self.lanes.chunks_mut(CLEAR_LANES) {
+            threads.check()?;
+            lanes.fill(Lanes::zeroed());
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, line: usize, row: usize) -> f64 {
+        self.lanes[line * self.width + row / LANES].0[row % LANES]
+    }
+
+    #[inline(always)]
+    pub fn increase<S: Simd>(&mut self, line: usize, terms: Vectors<S>) {
+        let line = &mut self.lanes[line * self.width..][..self.width];
+        for (at, terms) in terms.0.into_iter().enumerate() {
+            if let Some(Lanes(sums)) = line.get_mut(at) {
+                (f64x8::load_array_ref(terms.simd, sums) + terms).store_array(sums);
+            }
+        }
+    }
+}
+
+impl Line {
     #[inline(always)]
     pub fn get<S: Simd>(&self, simd: S) -> Vectors<S> {
         Vectors::each(
@@ -38,11 +82,6 @@ impl Line {
         for (vector, lanes) in vectors.0.iter().zip(self.0.as_chunks_mut().0) {
             vector.store_array(lanes);
         }
-    }
-
-    #[inline(always)]
-    pub fn increase<S: Simd>(&mut self, terms: Vectors<S>) {
-        self.set(self.get(terms.0[0].simd) + terms);
     }
 
     /// [`Branch::goes_left`] for each row.

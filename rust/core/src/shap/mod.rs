@@ -160,14 +160,14 @@ impl Explainer {
     fn write(&self, used: &UsedFeatures, block: &Block, at: usize, result: &mut [f64]) {
         let side = self.model.n_features() + 1;
         for slot in 0..used.len() {
-            let (feature, mut own) = (used.feature(slot), block.singles[slot].0[at]);
+            let (feature, mut own) = (used.feature(slot), block.singles.get(slot, at));
             let Some(pairs) = &block.pairs else {
                 result[feature] = own;
                 continue;
             };
             let line = &mut result[feature * side..][..side];
             for other in (0..used.len()).filter(|&other| other != slot) {
-                let shared = pairs[pair(slot, other)].0[at] / 2.0;
+                let shared = pairs.get(pair(slot, other), at) / 2.0;
                 line[used.feature(other)] = shared;
                 own -= shared;
             }

@@ -194,8 +194,8 @@ mod tests {
             cuts.dedup();
             let ranking = Ranking::new(cuts.clone());
             for &at in cuts.iter().chain(&pool) {
-                let mut values = [at; 11];
-                values[..5].copy_from_slice(&[at.next_down(), at.next_up(), -at, f64::NAN, -f64::NAN]);
+                let near = [at, at.next_down(), at.next_up(), -at, f64::NAN, -f64::NAN];
+                let values: [f64; 11] = std::array::from_fn(|index| near[index % near.len()]);
                 let expected = values.map(|value| cuts.iter().filter(|&&cut| cut <= value).count());
                 let (mut plain, mut guided) = ([usize::MAX; 11], [usize::MAX; 11]);
                 ranks(&cuts, &values, |index, rank| plain[index] = rank);

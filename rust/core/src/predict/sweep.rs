@@ -28,7 +28,7 @@ use crate::threads::Threads;
 pub const MAX_NODES: usize = 2 * MAX_LEAVES - 1;
 
 struct SweptTree {
-    /// Largest first: parents come before their children, and neighbours seldom wait for each other.
+    /// Largest first: parents come before their children, and neighbours seldom wait on each other.
     splits: Splits,
     twigs: Splits,
     /// By code: twice the Gray code, plus the side of any twig.

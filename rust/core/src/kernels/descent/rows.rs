@@ -48,7 +48,7 @@ pub trait Float: Copy + Default + Into<f64> {
 
 /// Compares each group of 32 rows as `$count` vectors, whose lanes gather a bit from every group.
 macro_rules! gather_bits {
-    ($simd:ident, $values:ident >= $cut:ident, $count:literal x $floats:ident => $integers:ident) => {{
+    ($simd:ident, $values:ident >= $cut:ident, $count:tt x $floats:ident => $integers:ident) => {{
         let (mut parts, mut bit) =
             ([$integers::splat($simd, 0); $count], $integers::splat($simd, 1));
         for group in $values.as_chunks::<LANES>().0 {

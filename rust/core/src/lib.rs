@@ -7,7 +7,7 @@ pub mod data;
 mod error;
 mod grow;
 mod kernels;
-mod memory;
+pub mod memory;
 pub mod metric;
 pub mod model;
 pub mod objective;

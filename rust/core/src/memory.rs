@@ -1,9 +1,11 @@
 //! Large buffers, made in a way that an interrupt can stop.
 
 use crate::error::Result;
+use crate::kernels::assemble::assemble;
 use crate::threads::Threads;
 
 const AT_ONCE: usize = 1 << 20;
+const TASK_ITEMS: usize = 32_768;
 
 /// Touching gigabytes for the first time can take seconds. An interrupt gets in here, where it
 /// would not in a later task that strides over all of them, as one over thousands of classes does.
@@ -16,4 +18,9 @@ pub fn zeros<T: Clone + Default + Send>(len: usize, threads: &Threads) -> Result
         }
         Ok(zeros)
     })
+}
+
+/// A copy, made in parallel.
+pub fn copy<T: Copy + Send + Sync>(items: &[T], threads: &Threads) -> Result<Vec<T>> {
+    assemble(items.chunks(TASK_ITEMS).map(|part| part.iter().copied()).collect(), threads)
 }

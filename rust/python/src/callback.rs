@@ -5,12 +5,12 @@ use pyo3::prelude::*;
 use rboost_core::data::Targets;
 use rboost_core::model::Link;
 use rboost_core::objective::{Derivatives, Objective, Start, Stepping};
-use rboost_core::{Error, Result, Threads};
+use rboost_core::{Error, Result, Threads, memory};
 
 use crate::arrays::to_numpy;
 use crate::runtime::parse;
 
-const TASK_ROWS: usize = 65_536;
+const TASK_ROWS: usize = 32_768;
 
 /// `function(scores, output)` returns gradients and hessians, where a single hessian serves all.
 /// With an `output`, only that output's gradients are read.
@@ -55,7 +55,7 @@ impl Callback {
     ) -> Result<()> {
         let shape = (self.n_outputs(), scores.len() / self.n_outputs());
         // The function may keep its argument, so it gets a copy.
-        let scores = scores.to_vec();
+        let scores = memory::copy(scores, threads)?;
         let called = Python::attach(|py| {
             let returned = self.function.bind(py).call1((to_numpy(py, shape, scores), output))?;
             let (g, h): (PyReadonlyArray2<f64>, PyReadonlyArray2<f64>) = returned.extract()?;

@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{mask32x16, prelude::*, u8x32, u32x16};
+use fearless_simd::{mask32x8, mask32x16, prelude::*, u8x32, u32x16};
 
 use super::gather::Picks;
 use super::{padded, prefetch, vectorized};
@@ -188,17 +188,33 @@ impl<'a> Room<'a> {
 
 #[inline(always)]
 fn append<S: Simd>(room: &mut &mut [MaybeUninit<u32>], block: u32x16<S>, chosen: u16) {
-    let items = block.compress(mask32x16::from_bitmask(block.simd, chosen.into())).to_array();
+    let simd = block.simd;
     prefetch(room, TILE);
-    match room.first_chunk_mut::<LANES>() {
-        Some(cells) => *cells = items.map(MaybeUninit::new),
-        None => append_last(room, items),
+    if S::u32s::LEN >= LANES {
+        let items = block.compress(mask32x16::from_bitmask(simd, chosen.into()));
+        write(room, items.to_array(), chosen.count_ones());
+    } else {
+        // Joining the halves in registers costs more than writing each.
+        let ((low, high), [of_low, of_high]) = (block.split(), chosen.to_le_bytes());
+        for (half, chosen) in [(low, of_low), (high, of_high)] {
+            let items = half.compress(mask32x8::from_bitmask(simd, chosen.into()));
+            write(room, items.to_array(), chosen.count_ones());
+        }
     }
-    *room = &mut std::mem::take(room)[chosen.count_ones() as usize..];
+}
+
+/// Fills the front of `room` with the first `count` items. The others may be written past them.
+#[inline(always)]
+fn write<const N: usize>(room: &mut &mut [MaybeUninit<u32>], items: [u32; N], count: u32) {
+    match room.first_chunk_mut::<N>() {
+        Some(cells) => *cells = items.map(MaybeUninit::new),
+        None => write_last(room, items),
+    }
+    *room = &mut std::mem::take(room)[count as usize..];
 }
 
 #[cold]
-fn append_last(room: &mut [MaybeUninit<u32>], items: [u32; LANES]) {
+fn write_last<const N: usize>(room: &mut [MaybeUninit<u32>], items: [u32; N]) {
     room.iter_mut().zip(items).for_each(|(cell, item)| *cell = MaybeUninit::new(item));
 }
 

@@ -5,6 +5,7 @@ use crate::data::Targets;
 use crate::error::Result;
 use crate::grow::{Bounds, Grown};
 use crate::kernels::ExactSum;
+use crate::memory;
 use crate::model::{Condition, Node};
 use crate::objective::{Derivatives, Location, Objective, Values};
 use crate::params::Params;
@@ -177,7 +178,7 @@ impl LeafFitter<'_> {
             RootSearch::new(-tree.slopes[node].abs(), guess(node).unwrap_or(1.0))
         };
         let mut searches: Vec<RootSearch> = leaves.iter().map(start).collect();
-        let mut scores = self.scores.to_vec();
+        let mut scores = memory::copy(self.scores, self.threads)?;
         let n_rows = self.targets.n_rows();
         for _ in 0..MAX_TRIALS {
             if searches.iter().all(RootSearch::is_done) {

@@ -11,6 +11,7 @@ use crate::data::{Targets, TrainingData};
 use crate::error::{Result, ensure};
 use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, add_values, grow};
 use crate::kernels::allocator::Release;
+use crate::memory;
 use crate::model::{Model, Tree, check_margin, check_outputs};
 use crate::objective::{Derivatives, Objective, Stepping};
 use crate::params::{Conventions, Params, TreeMethod};
@@ -151,7 +152,7 @@ impl Trainer {
                 && scores.len() == model.n_outputs() * problem.data.n_rows,
             "cannot resume: the model's features, outputs or link differ from those of this data and objective"
         );
-        let derivatives = crate::memory::zeros(scores.len(), &problem.threads)?;
+        let derivatives = memory::zeros(scores.len(), &problem.threads)?;
         let _release = Release(scores.len() * size_of::<Derivatives>());
         Ok(Self {
             _release,
@@ -263,7 +264,7 @@ impl Trainer {
     fn guarded_round(&mut self) -> Result<Vec<Grown>> {
         let (mut trees, flat): (Vec<Grown>, Vec<bool>) = self.grow_trees()?.into_iter().unzip();
         let problem = &self.problem;
-        let before = self.scores.clone();
+        let before = memory::copy(&self.scores, &problem.threads)?;
         let fitter = problem.fitter(&before);
         for (output, tree) in trees.iter_mut().enumerate().filter(|&(output, _)| flat[output]) {
             fitter.search_all(tree, output, self.typical_step(output)?, &mut self.derivatives)?;

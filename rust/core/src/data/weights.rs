@@ -3,6 +3,7 @@
 use super::Shard;
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::ExactSum;
+use crate::kernels::math::round_to_i64;
 
 /// A row with less than this share of the weight is lost in the rounding of the sums.
 const LEAST_SHARE: f64 = 1e-17;
@@ -49,6 +50,7 @@ impl WeightTotals {
     /// Puts positive weights into fixed point, in which their sum is about 2^61 at most.
     pub(crate) fn to_whole(self) -> impl Fn(f64) -> i64 + Copy {
         let scale = libm::ldexp(1.0, (61 - libm::frexp(self.sum).1).min(1000));
-        move |weight| ((weight * scale) as i64).max(1)
+        #[inline(always)]
+        move |weight| round_to_i64(weight * scale).max(1)
     }
 }

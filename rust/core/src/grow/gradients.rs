@@ -87,12 +87,20 @@ impl<'a> Gradients<'a> {
             (rest.split_off_mut(..rows.len()).expect("the blocks cover the rows"), rows, number)
         });
         let parts = threads.map(tasks, |(chunk, rows, number)| {
-            let drawn = |row: usize| f64::from(how.key.with(number + row).chance(how.subsample));
-            vectorized!(match weights_from(rows.start) {
-                None if how.subsample >= 1.0 => scales.quantise(chunk, |_| 1.0),
-                None => scales.quantise(chunk, drawn),
-                Some(weights) => scales.quantise(chunk, |row| weights[row] * drawn(row)),
-            })
+            vectorized!(scales.quantise(
+                chunk,
+                #[inline(always)]
+                |first, tile| {
+                    if let Some(weights) = weights_from(rows.start + first) {
+                        tile.copy_from_slice(&weights[..tile.len()]);
+                    }
+                    if how.subsample < 1.0 {
+                        for (row, weight) in (number + first..).zip(tile) {
+                            *weight *= f64::from(how.key.with(row).chance(how.subsample));
+                        }
+                    }
+                }
+            ))
         })?;
         let here = parts.into_iter().fold(Sampled::default(), Sampled::plus);
         let Sampled { total, squares, .. } = team.merged(here, Sampled::plus)?;
@@ -194,17 +202,15 @@ struct Scales {
 }
 
 impl Scales {
+    /// `fill(first row, weights)` sets a tile's weights in the sample, which start at 1.
     #[inline(always)]
-    fn quantise(
-        &self,
-        chunk: &mut [Derivatives],
-        sampled_weight: impl Fn(usize) -> f64,
-    ) -> Sampled {
+    fn quantise(&self, chunk: &mut [Derivatives], fill: impl Fn(usize, &mut [f64])) -> Sampled {
         let (mut total, mut count) = (Sums::ZERO, 0);
         let mut squares = [0.0; TILE_ROWS];
         for (tile, cells) in chunk.chunks_mut(TILE_ROWS).enumerate() {
-            for (row, (cell, square)) in cells.iter_mut().zip(&mut squares).enumerate() {
-                let weight = sampled_weight(tile * TILE_ROWS + row);
+            let mut weights = [1.0; TILE_ROWS];
+            fill(tile * TILE_ROWS, &mut weights[..cells.len()]);
+            for ((cell, square), &weight) in cells.iter_mut().zip(&mut squares).zip(&weights) {
                 let g = weigh(weight, cell.g) * self.g;
                 let h = weigh(weight, if self.is_flat { 1.0 } else { cell.h.abs() }) * self.h;
                 let sums =

@@ -7,10 +7,13 @@ use super::gain::Regulariser;
 use super::split::{Rule, Split};
 use super::{Grown, Soil, rows};
 use crate::data::binned::Missing;
+use crate::data::blocks;
 use crate::error::Result;
-use crate::kernels::Sums;
+use crate::kernels::{Sums, vectorized};
 use crate::model::{Branch, Condition, Node};
 use crate::params::{Conventions, Params, TreeMethod};
+
+const TASK_ROWS: usize = 32_768;
 
 /// A node as grown, in fixed-point units. Children come after their parent.
 #[derive(Default)]
@@ -100,13 +103,8 @@ fn prune(drafts: &mut [Draft], params: &Params) {
 
 /// Where a node saw no missing value, sends them to the heavier child, or right on a tie.
 fn choose_unseen_sides(drafts: &mut [Draft], soil: &Soil) -> Result<()> {
-    let (targets, whole) = (soil.targets, soil.targets.weight_totals().to_whole());
-    let threads = soil.threads.only_if(targets.weights().is_some());
-    let mut weights = threads.map(&*drafts, |draft| match targets.weights() {
-        None => draft.rows.len() as i64,
-        Some(weights) => draft.rows.iter().map(|&row| whole(weights[row as usize])).sum(),
-    })?;
-    targets.team().sum(&mut weights)?;
+    let mut weights = leaf_weights(drafts, soil)?;
+    soil.targets.team().sum(&mut weights)?;
     for (id, draft) in drafts.iter_mut().enumerate().rev() {
         if let Some(DraftSplit { split, left, .. }) = &mut draft.split {
             let (left, right) = (weights[*left], weights[*left + 1]);
@@ -121,6 +119,27 @@ fn choose_unseen_sides(drafts: &mut [Draft], soil: &Soil) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The weight of each draft's rows here, as a whole number.
+fn leaf_weights(drafts: &[Draft], soil: &Soil) -> Result<Vec<i64>> {
+    let Some(weights) = soil.targets.weights() else {
+        return Ok(drafts.iter().map(|draft| draft.rows.len() as i64).collect());
+    };
+    let whole = soil.targets.weight_totals().to_whole();
+    // By blocks of rows, whose weights stay in the cache while every leaf picks its own.
+    let parts = soil.threads.map(blocks(weights.len(), TASK_ROWS), |block| {
+        let mut units = vec![0; block.len()];
+        vectorized!(for (unit, &weight) in units.iter_mut().zip(&weights[block.clone()]) {
+            *unit = whole(weight);
+        });
+        let of_leaf = |Draft { rows, .. }: &Draft| {
+            let from = rows.partition_point(|&row| (row as usize) < block.start);
+            rows[from..].iter().map_while(|&row| units.get(row as usize - block.start)).sum()
+        };
+        drafts.iter().map(of_leaf).collect::<Vec<i64>>()
+    })?;
+    Ok((0..drafts.len()).map(|id| parts.iter().map(|part| part[id]).sum()).collect())
 }
 
 /// Sends `rows` down the finished splits, and returns those that reach each leaf.

@@ -190,3 +190,20 @@ def test_no_call_changes_its_arguments(data):
         list(model.staged_predict(table, base_margin=y))
     np.testing.assert_equal(given, before)
     assert all(array.flags.writeable for array in given[:-1])
+
+
+def test_unaligned_sparse_indexes_and_losses(rng):
+    def unaligned(values):
+        return np.frombuffer(b"\0" + values.tobytes(), values.dtype, offset=1)
+
+    X, y = sparse.random(200, 4, 0.5, "csc", random_state=0), rng.normal(size=200)
+    odd = X.copy()
+    odd.indices, odd.indptr = unaligned(X.indices), unaligned(X.indptr.astype(np.int64))
+
+    def fit(X, layout):
+        objective = rboost.Objective(
+            lambda y, raw: layout((raw - y) ** 2), lambda y, raw: (layout(raw - y), 1.0)
+        )
+        return rboost.Booster(objective=objective, n_estimators=2).fit(X, y, eval_set=[(X, y)])
+
+    assert fit(odd, unaligned).history_ == fit(X, np.copy).history_

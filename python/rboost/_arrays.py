@@ -27,6 +27,11 @@ Table: TypeAlias = Array | list[Array] | Compressed
 """Features for the engine: a matrix, columns of shape (n, 1), or a sparse matrix."""
 
 
+def packed(values: Array, dtype: type = np.float64) -> Array:
+    """Lay an array out as the engine reads it. One that came over a network may be unaligned."""
+    return np.require(values, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
 def is_sparse(value: object) -> bool:
     """Whether `value` is a SciPy sparse matrix or array, without importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
@@ -89,7 +94,7 @@ def as_numbers(array: Array, name: str) -> Array:
 
 def as_outputs(values: Any, name: str, n_rows: int) -> Floats:
     """Turn per-row numbers of shape (n,) or (n, k) into the engine's (k, n)."""
-    return np.ascontiguousarray(view_as_outputs(values, name, n_rows), dtype=np.float64)
+    return packed(view_as_outputs(values, name, n_rows))
 
 
 def view_as_outputs(values: Any, name: str, n_rows: int) -> Array:
@@ -125,8 +130,8 @@ def compress(matrix: Any, *, by_row: bool, absent: float) -> Compressed:
     if lane_length > np.iinfo(np.int32).max:
         raise ValueError(f"a sparse X of shape {matrix.shape} is past the limit of 2**31 - 1")
     return Compressed(
-        np.ascontiguousarray(matrix.indptr, dtype=np.int64),
-        np.ascontiguousarray(matrix.indices, dtype=np.int32),
+        packed(matrix.indptr, np.int64),
+        packed(matrix.indices, np.int32),
         as_numbers(matrix.data, "X")[:, None],
         lane_length,
         by_row,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rboost import _core
-from rboost._arrays import Floats, as_array, as_numbers, as_rows
+from rboost._arrays import Floats, as_array, as_numbers, as_rows, packed
 from rboost._calling import BoundFunction
 from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
@@ -126,7 +126,7 @@ class BoundObjective:
                 raise ValueError(
                     f"the {what} from {name}() must have the shape {raw.shape}, got {array.shape}"
                 )
-            pair.append(np.ascontiguousarray(np.atleast_2d(array.T)))
+            pair.append(packed(np.atleast_2d(array.T)))
         return pair[0], pair[1]
 
     def first_guess(self) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rboost import _core
-from rboost._arrays import Array, Floats, as_rows, is_dask, read_only
+from rboost._arrays import Array, Floats, as_rows, is_dask, packed, read_only
 from rboost._features import Features
 from rboost._rows import RowValues
 from rboost._schema import Schema
@@ -166,7 +166,7 @@ class Dataset:
 
     def _mean(self, per_row: Floats) -> float:
         """Average over the rows by weight. Rows of weight 0 do not count, whatever they hold."""
-        return self._targets.mean(np.ascontiguousarray(per_row, dtype=np.float64))
+        return self._targets.mean(packed(per_row))
 
 
 def as_dataset(X: Any, y: Any, sample_weight: Any, **columns: Any) -> Dataset:

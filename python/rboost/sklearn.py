@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rboost._arrays import Array, Floats, is_dask
+from rboost._arrays import Array, Floats, is_dask, packed
 from rboost._booster import Booster
 from rboost._class_weights import weigher
 from rboost._classes import Classes
@@ -208,7 +208,7 @@ class RBoostRanker(Estimator):
             data = Dataset(predicted[:, None], y, weights, qid=qid)
         objective = self.objective if isinstance(self.objective, LambdaRank) else LambdaRank()
         (ndcg,) = gauges("ndcg", objective, data, thread_count(self.n_jobs))
-        return ndcg.measure(predicted[None])
+        return ndcg.measure(packed(predicted[None]))
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, *, resume: bool = False, **columns: Any

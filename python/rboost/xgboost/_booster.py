@@ -12,7 +12,7 @@ import numpy as np
 
 import rboost
 from rboost import _core, _model_file
-from rboost._arrays import Array, Floats, as_rows
+from rboost._arrays import Array, Floats, as_rows, packed
 from rboost._interop import from_xgboost, to_xgboost
 from rboost._interop.errors import UnsupportedError
 from rboost._interop.forest import Forest
@@ -79,7 +79,7 @@ class Booster(Reports):
         for values in pair:
             if values.size != np.prod(shape) or values.shape[1:] not in ((), (1,), shape[1:]):
                 raise ValueError(f"grad and hess must have the shape {shape}, got {values.shape}")
-        pair = [np.ascontiguousarray(values.reshape(shape).T, np.float64) for values in pair]
+        pair = [packed(values.reshape(shape).T) for values in pair]
         learner.grow(dtrain, self._params, pair)
 
     def eval_set(

@@ -13,12 +13,14 @@ use crate::arrays::{Array, TableArrays, Tables, to_numpy};
 use crate::runtime::{parse, raise, threads};
 use crate::team::Team;
 
+/// Where each run of some rows starts and ends in the whole data.
+type Runs = Vec<(usize, usize)>;
+
 #[pyclass(frozen, module = "rboost._core")]
 pub struct Targets(pub Arc<data::Targets>);
 
 #[pymethods]
 impl Targets {
-    /// `shard` has the team, and where each run of these rows starts and ends in the whole data.
     #[new]
     #[pyo3(signature = (labels, weights, query_ids, shard=None))]
     fn new(
@@ -26,7 +28,7 @@ impl Targets {
         labels: &Bound<PyAny>,
         weights: Option<PyReadonlyArray1<f64>>,
         query_ids: Option<PyReadonlyArray1<i64>>,
-        shard: Option<(PyRef<Team>, Vec<(usize, usize)>)>,
+        shard: Option<(PyRef<Team>, Runs)>,
     ) -> PyResult<Self> {
         let weights = weights.map(|weights| weights.to_vec()).transpose()?;
         let query_ids = query_ids.as_ref().map(|ids| ids.as_slice()).transpose()?;

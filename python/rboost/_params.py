@@ -138,6 +138,8 @@ def thread_count(n_jobs: Any) -> int | None:
     count = int(n_jobs)
     if count > _MAX_THREADS:
         raise ValueError(f"n_jobs must be at most {_MAX_THREADS}, got {count}")
+    if count == -1:
+        return None  # All cores where the work is done, which may be on a cluster.
     return count if count > 0 else max(1, _core.available_threads() + 1 + count)
 
 

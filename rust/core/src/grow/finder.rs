@@ -109,8 +109,12 @@ impl<'a> Finder<'a> {
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
         let routes = rows::route(&parent.rows, split, self.threads)?;
-        let rows = routes.divide(&parent.rows, self.threads)?;
-        drop((parent.rows, parent.ticket));
+        // The longest list is freed first, so that its children can take its place.
+        let rows = match Some(parent.rows).filter(|rows| rows.len() < self.gradients.rows.len()) {
+            Some(rows) => routes.divide(&rows, self.threads)?,
+            None => routes.divide_numbers(self.threads)?,
+        };
+        drop(parent.ticket);
         self.search(parent.kept, rows, Some(routes), requests)
     }
 

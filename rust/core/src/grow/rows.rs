@@ -84,7 +84,8 @@ pub fn sample(gradients: &Gradients, threads: &Threads) -> Result<([Vec<u32>; 2]
             },
         )
     })?;
-    Ok((routes.divide(&all, threads)?, Some(routes)))
+    drop(all);
+    Ok((routes.divide_numbers(threads)?, Some(routes)))
 }
 
 /// A split as a test on codes.

@@ -3,13 +3,16 @@
 //! One pass marks each item's side in a bit. The marks tell where every item belongs, so a second
 //! pass can write any stretch of the items straight to its place.
 
+use std::borrow::Cow;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{mask32x8, mask32x16, prelude::*, u8x32, u32x16};
 
 use super::gather::Picks;
 use super::{padded, prefetch, vectorized};
+use crate::data::blocks;
 use crate::error::Result;
 use crate::threads::Threads;
 
@@ -73,17 +76,32 @@ impl Routes {
     /// The items that go left and those that go right, each in their first order.
     pub fn divide(&self, items: &[u32], threads: &Threads) -> Result<[Vec<u32>; 2]> {
         assert_eq!(items.len(), self.counts[0] + self.counts[1]);
+        self.divide_stretches(|at| Cow::Borrowed(&items[at]), threads)
+    }
+
+    /// [`Self::divide`] for the items 0, 1, 2 and so on, whose list need not be kept.
+    pub fn divide_numbers(&self, threads: &Threads) -> Result<[Vec<u32>; 2]> {
+        self.divide_stretches(|at| (at.start as u32..at.end as u32).collect(), threads)
+    }
+
+    fn divide_stretches<'a>(
+        &self,
+        items_at: impl Fn(Range<usize>) -> Cow<'a, [u32]> + Sync,
+        threads: &Threads,
+    ) -> Result<[Vec<u32>; 2]> {
+        let n_items = self.counts[0] + self.counts[1];
         let mut sides = self.counts.map(Vec::with_capacity);
         let mut rest = Room::of(&mut sides, self.counts);
         let n_before = |task: usize| {
             let first = self.marks.get(task * TASK_WORDS);
             first.map_or(self.counts[0], |marks| marks.n_lefts_before as usize)
         };
-        let parts = items.chunks(TASK_ITEMS).enumerate().map(|(task, items)| {
+        let parts = blocks(n_items, TASK_ITEMS).enumerate().map(|(task, at)| {
             let n_left = n_before(task + 1) - n_before(task);
-            (items, &self.marks[task * TASK_WORDS..], rest.take([n_left, items.len() - n_left]))
+            (rest.take([n_left, at.len() - n_left]), &self.marks[task * TASK_WORDS..], at)
         });
-        threads.only_if(items.len() >= 2 * TASK_ITEMS).map(parts, |(items, marks, room)| {
+        threads.only_if(n_items >= 2 * TASK_ITEMS).map(parts, |(room, marks, at)| {
+            let items = &*items_at(at);
             vectorized!(simd => {
                 let mut room = room;
                 let lefts = |block: usize| (marks[block / 2].lefts >> (block % 2 * LANES)) as u16;

@@ -151,7 +151,7 @@ def compare(work, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="a folder of Parquet files, each with a `target` column")
+    parser.add_argument("--data", help="a folder of data sets: see docs/benchmarks.md")
     parser.add_argument("--only", default="", help="a pattern that the rows' titles must match")
     parser.add_argument("--peers", nargs="+", choices=LIBRARIES[1:], default=LIBRARIES[1:])
     parser.add_argument("--threads", type=int, default=2)

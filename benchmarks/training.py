@@ -58,7 +58,7 @@ def compare(work, threads, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="a folder of Parquet files, each with a `target` column")
+    parser.add_argument("--data", help="a folder of data sets: see docs/benchmarks.md")
     parser.add_argument("--only", default="", help="a pattern that workloads' names must match")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)

@@ -10,49 +10,9 @@ use crate::error::Result;
 use crate::kernels::assemble::assemble;
 use crate::kernels::gather::Picks;
 use crate::kernels::partition::{Marks, Routes, TILE, mark};
-use crate::kernels::prefetch;
 use crate::threads::Threads;
 
 const TASK_ROWS: usize = 32_768;
-const BLOCK_ROWS: usize = 16_384;
-
-/// Each leaf's node and its rising rows, in the order of the nodes.
-#[derive(Default)]
-pub struct Leaves(pub(super) Vec<(usize, Vec<u32>)>);
-
-impl Leaves {
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (usize, &[u32])> {
-        self.0.iter().map(|(node, rows)| (*node, &rows[..]))
-    }
-}
-
-/// Adds to `scores`, which start at row `first`, the value that each row's leaf is listed with.
-pub fn add_values(leaves: &[(f64, &[u32])], scores: &mut [f64], first: usize) {
-    // Each row's leaf is noted first, since scattered notes fit the nearest cache and scores do not.
-    for leaves in leaves.chunks(u16::MAX as usize) {
-        let values: Vec<f64> = [0.0].into_iter().chain(leaves.iter().map(|leaf| leaf.0)).collect();
-        let mut unread: Vec<&[u32]> = leaves
-            .iter()
-            .map(|(_, rows)| &rows[rows.partition_point(|&row| (row as usize) < first)..])
-            .collect();
-        let block_rows = BLOCK_ROWS.max(16 * leaves.len());
-        let mut notes = Vec::new();
-        for (start, scores) in (first..).step_by(block_rows).zip(scores.chunks_mut(block_rows)) {
-            notes.clear();
-            notes.resize(scores.len(), 0u16);
-            for (rows, number) in unread.iter_mut().zip(1..=u16::MAX) {
-                let note =
-                    |&row: &u32| notes.get_mut(row as usize - start).map(|note| *note = number);
-                *rows = &rows[rows.iter().map_while(note).count()..];
-                prefetch(rows, 16);
-            }
-            scores
-                .iter_mut()
-                .zip(&notes)
-                .for_each(|(score, &note)| *score += values[note as usize]);
-        }
-    }
-}
 
 /// The rising `rows` that go left, and those that go right.
 pub fn divide(rows: &[u32], split: &Split, threads: &Threads) -> Result<[Vec<u32>; 2]> {
@@ -195,23 +155,5 @@ impl<'a> Router<'a> {
             }
             self.flag(&picked, flags);
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_row_gets_its_value_however_many_leaves_there_are() {
-        for n_leaves in [1, 7, 70_000] {
-            let rows: Vec<Vec<u32>> = (0..n_leaves)
-                .map(|leaf| (leaf..150_000).step_by(n_leaves as usize).collect())
-                .collect();
-            let leaves: Vec<_> = (0..).map(f64::from).zip(rows.iter().map(Vec::as_slice)).collect();
-            let mut scores = vec![0.5; 100_000];
-            add_values(&leaves, &mut scores, 1234);
-            assert!((1234..101_234).map(|row| 0.5 + f64::from(row % n_leaves)).eq(scores));
-        }
     }
 }

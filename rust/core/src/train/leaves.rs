@@ -1,9 +1,10 @@
 //! Better values for leaves than Newton's step, where that is missing or too long.
 
+use super::TASK_ROWS;
 use super::root::{RootSearch, Tolerance};
-use crate::data::Targets;
+use crate::data::{Targets, blocks};
 use crate::error::Result;
-use crate::grow::{Bounds, Grown};
+use crate::grow::{Bounds, Grown, sum_by_leaf};
 use crate::kernels::ExactSum;
 use crate::memory;
 use crate::model::{Condition, Node};
@@ -14,6 +15,8 @@ use crate::threads::Threads;
 const MAX_TRIALS: usize = 40;
 /// Gradients that cancel to this share of their sizes are at their root.
 const BALANCED: f64 = 1e-7;
+/// No order of adding moves a sum by this share of its terms' sizes.
+const ROUNDING: f64 = 1e-3;
 
 /// When the Newton steps of a custom objective are not trusted.
 #[derive(Clone, Copy)]
@@ -101,8 +104,12 @@ impl LeafFitter<'_> {
         after: &[Derivatives],
         guard: Guard,
     ) -> Result<Vec<usize>> {
-        let leaves: Vec<_> = tree.sampled.iter().collect();
-        let slopes = self.leaf_slopes(&leaves, self.of_output(after, output))?;
+        let after = self.of_output(after, output);
+        let leaves = self.much_changed(tree, after, guard)?;
+        if leaves.is_empty() {
+            return Ok(Vec::new());
+        }
+        let slopes = self.leaf_slopes(&leaves, after)?;
         let went_past = |&(&(node, _), (after, size)): &(&(usize, _), (f64, f64))| {
             let before = tree.slopes[node];
             // A monotone bound may hold a leaf past its root on purpose.
@@ -114,6 +121,33 @@ impl LeafFitter<'_> {
             !after.is_finite() || (after / before < guard.least_slope_left && is_large)
         };
         Ok(leaves.iter().zip(slopes).filter(went_past).map(|(&(node, _), _)| node).collect())
+    }
+
+    /// At least the leaves whose slopes changed enough to count, by sums that are quick but rounded.
+    fn much_changed<'t>(
+        &self,
+        tree: &'t Grown,
+        after: &[Derivatives],
+        guard: Guard,
+    ) -> Result<Vec<(usize, &'t [u32])>> {
+        let leaves: Vec<_> = tree.sampled.iter().collect();
+        let task_rows = self.threads.share_of(after.len(), TASK_ROWS).max(16 * leaves.len());
+        let parts = self.threads.map(blocks(after.len(), task_rows), |rows| {
+            sum_by_leaf(&leaves, rows, |row| self.targets.weight(row) * after[row].g)
+        })?;
+        let mut sums = vec![0.0; 2 * leaves.len()];
+        for part in parts {
+            sums.iter_mut().zip(part.as_flattened()).for_each(|(sum, part)| *sum += part);
+        }
+        self.targets.team().sum(&mut sums)?;
+        let is_slight = |node: usize, [total, size]: [f64; 2]| {
+            (total - tree.slopes[node]).abs() < (guard.least_change - ROUNDING) * size
+        };
+        let measured = leaves.into_iter().zip(sums.as_chunks().0);
+        Ok(measured
+            .filter(|&((node, _), &sums)| !is_slight(node, sums))
+            .map(|(leaf, _)| leaf)
+            .collect())
     }
 
     /// Moves every leaf to the root of its slope, which may be about `guess` away.

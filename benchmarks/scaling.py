@@ -1,6 +1,11 @@
 """How a fit's time grows with its size, and shrinks with its threads."""
 
+import os
+import statistics
 import time
+from pathlib import Path
+
+import numpy as np
 
 import rboost
 from timing import least_time, print_header, print_row
@@ -12,19 +17,29 @@ def working_time():
     return time.process_time() - rboost._core.seconds_waited()
 
 
+def stolen_time():
+    """How long Linux's cores had work, but a hypervisor ran something else."""
+    ticks = Path("/proc/stat").read_text().split()[8]
+    return int(ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def clocks():
+    return np.array([time.perf_counter(), working_time(), stolen_time()])
+
+
 def fit(data, **params):
-    """Fit, and return the seconds that passed and the seconds of work."""
-    wall, work = time.perf_counter(), working_time()
+    """Fit, and return the seconds that passed, those of work, and those stolen."""
+    start = clocks()
     rboost.Booster(objective=data.objective, **params).fit(data.X, data.y)
-    return time.perf_counter() - wall, working_time() - work
+    return clocks() - start
 
 
-def serial_share(wall, work):
+def serial_share(wall, work, stolen):
     """The share of the work during which the second of two threads had none.
 
-    This is an upper bound: it also counts uneven tasks, and cores lost to other processes.
+    Beside serial steps, this counts uneven tasks and the turns of other processes.
     """
-    return (2 * wall - work) / work
+    return (2 * wall - work - stolen) / work
 
 
 def seconds(data, **params):
@@ -41,8 +56,8 @@ def main():
     ]:
         params = {"tree_method": method, "n_estimators": rounds}
         pairs = [[fit(data, n_jobs=n_jobs, **params) for n_jobs in (1, 2)] for _ in range(3)]
-        one, two = (min(wall for wall, _ in runs) for runs in zip(*pairs, strict=True))
-        serial = min(serial_share(*on_two) for _, on_two in pairs)
+        one, two = (min(wall for wall, *_ in runs) for runs in zip(*pairs, strict=True))
+        serial = statistics.median(serial_share(*on_two) for _, on_two in pairs)
         print_row(f"{method}, {len(data.y):,} x 28", f"{one / two:.2f}", f"{serial:.1%}")
 
     print()

@@ -9,11 +9,13 @@ use crate::data::layout::{Group, arrange};
 use crate::data::quantile::bin_starts;
 use crate::error::Result;
 use crate::kernels::Sums;
+use crate::kernels::assemble::assemble;
 use crate::team::Team;
 use crate::threads::Threads;
 
 /// The features whose fine bins are weighed at once.
 const BATCH_FEATURES: usize = 64;
+const TASK_ROWS: usize = 32_768;
 
 /// Proposes bins, and remembers them for as long as the hessians stay the same.
 #[derive(Default)]
@@ -34,12 +36,14 @@ impl Proposer {
         threads: &Threads,
     ) -> Result<Arc<Proposal>> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let hessians: Vec<i64> = gradients.iter().map(|row| row.h).collect();
+        let parts = gradients.chunks(TASK_ROWS).map(|rows| rows.iter().map(|row| row.h));
+        let hessians = assemble(parts.collect(), threads)?;
         let remembered = last().take().filter(|proposal| proposal.hessians == hessians);
         let proposal = match (team.all(remembered.is_some())?, remembered) {
             (true, Some(proposal)) => proposal,
             _ => {
-                let total = hessians.iter().sum();
+                let sum = |part: &[i64]| part.iter().sum::<i64>();
+                let total = sum(&threads.map(hessians.chunks(TASK_ROWS), sum)?);
                 let cache = data.layout.cache()?;
                 let mut features = Vec::with_capacity(data.fine.len());
                 for batch in data.fine.chunks(BATCH_FEATURES) {

@@ -176,6 +176,8 @@ impl Trainer {
 
     /// Adds a tree for each output, with this learning rate.
     pub fn round(&mut self, learning_rate: f64) -> Result<()> {
+        // Or the holes that large trees' row lists leave would add up over the rounds.
+        let _release = Release(self.problem.data.n_cells());
         self.problem.params.learning_rate = learning_rate;
         self.problem.params.check(self.problem.data.n_features)?;
         let mut trees = if matches!(self.problem.objective.stepping(), Stepping::Guarded) {

@@ -15,6 +15,8 @@ use memmap2::{MmapOptions, MmapRaw};
 use super::blocks;
 use crate::error::{Error, Result};
 use crate::kernels::buffer::Buffer;
+use crate::memory;
+use crate::threads::Threads;
 
 /// Less than a page stays in memory.
 const LEAST_BYTES: usize = 4096;
@@ -64,6 +66,14 @@ impl Cache {
             state.file.set_len(state.length).map(|()| start)
         })?;
         Ok(Draft(Place::Disk { disk, start, length }))
+    }
+
+    /// [`Self::draft`] for so many bytes that one thread should not clear them alone.
+    pub fn large_draft(&self, length: usize, threads: &Threads) -> Result<Draft<'_, u8>> {
+        match self.is_on_disk() {
+            true => self.draft(length),
+            false => Ok(Draft(Place::Memory(memory::zeros(length, threads)?))),
+        }
     }
 
     /// Takes over finished cells.

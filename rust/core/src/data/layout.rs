@@ -213,7 +213,7 @@ fn dense_store(
     threads: &Threads,
 ) -> Result<Store> {
     let width = bundles.len();
-    let mut bytes = cache.draft(n_rows * width + ByteRows::SPARE_BYTES)?;
+    let mut bytes = cache.large_draft(n_rows * width + ByteRows::SPARE_BYTES, threads)?;
     let tasks = bytes.pieces(0..n_rows * width, TASK_ROWS * width).enumerate();
     threads.try_map(tasks, |(task, mut piece)| {
         for (tile, bytes) in piece.cells().chunks_mut(TILE_ROWS * width).enumerate() {

@@ -26,6 +26,7 @@ __all__ = [
     "available_threads",
     "check_labels",
     "check_params",
+    "seconds_waited",
     "simd_level",
     "write_whole",
 ]

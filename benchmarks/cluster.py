@@ -64,6 +64,7 @@ def main():
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     work = Workload("", partial(dense, options.rows, 28), rounds=options.rounds)
     local = work.make()
@@ -79,10 +80,16 @@ def main():
         print(f"and {size / 1e6:.2f} MB in {messages:.0f} messages for each tree.")
         print(f"On 20,000 rows, a tree takes {least * 1e3:.0f} ms.\n")
 
-        alone, predict = least_time(partial(train_rboost, work, local, options.workers), 1)
-        ours, remote_predict = least_time(partial(train_rboost, work, data, 1), 1)
-        assert np.array_equal(predict(local.X_test), remote_predict(local.X_test))
-        theirs, _ = least_time(partial(train_xgboost, client, work, data), 1)
+        fits = [
+            partial(train_rboost, work, local, options.workers),
+            partial(train_rboost, work, data, 1),
+            partial(train_xgboost, client, work, data),
+        ]
+        # In turns, so that a slow spell of the machine falls on all alike.
+        runs = [[least_time(fit, 1) for fit in fits] for _ in range(options.repeats)]
+    alone, ours, theirs = np.min([[seconds for seconds, _ in run] for run in runs], axis=0)
+    (_, predict), (_, remote_predict), _ = runs[0]
+    assert np.array_equal(predict(local.X_test), remote_predict(local.X_test))
     print_header("", "rboost, local", "rboost on Dask", "xgboost.dask")
     times = alone, ours, theirs
     print_row("seconds", *(f"{seconds:.3g}" for seconds in times))

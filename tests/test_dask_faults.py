@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 
 import dask
@@ -187,3 +188,21 @@ def test_rows_that_cannot_come_back_are_an_error(client, how):
         pytest.raises(RuntimeError, match=message),
     ):
         rboost.Booster().fit(features, SIGNAL, callbacks=[lambda _: kill_a_worker(client)])
+
+
+def test_a_worker_that_restarts_at_its_old_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def saboteur(state):
+        if state.iteration == 1:
+            (pid,) = client.run(os.getpid).values()
+            kill_a_worker(client)
+            assert eventually(lambda: not client.nthreads())
+            client.wait_for_workers(1, timeout=60)
+            assert client.run(os.getpid).keys() == {f"tcp://127.0.0.1:{port}"}
+            assert pid not in client.run(os.getpid).values()
+
+    with cluster(1, worker_port=port) as client:
+        model = rboost.Booster(n_estimators=4).fit(spread(client, X), SIGNAL, callbacks=[saboteur])
+    assert_same_model(model, rboost.Booster(n_estimators=4).fit(X, SIGNAL))

@@ -152,9 +152,10 @@ class Crew:
                 self._check_workers()
         except (_CommandError, CrewBrokenError):
             raise
-        except OSError as error:
-            raise CrewBrokenError(repr(error)) from None
-        except Exception:
+        except Exception as error:
+            # Members catch their own errors, so this is a loss, even if the address lives on.
+            if self._actors or isinstance(error, OSError):
+                raise CrewBrokenError(repr(error)) from None
             self._check_workers()
             raise
         finally:

@@ -12,7 +12,7 @@ from distributed.core import error_message
 
 from rboost import _core
 from rboost._dask.partitions import Plan
-from rboost._dask.post import Post, Seat
+from rboost._dask.post import CrewBrokenError, Post, Seat
 from rboost._dask.shard import Shard
 from rboost._messages import collecting_warnings
 from rboost._params import Parameters
@@ -42,6 +42,7 @@ class Member:
         self._held, self._rank, self._size = held, rank, len(seats)
         self._n_threads = worker.state.nthreads
         self._post = Post(worker, seats, rank)
+        self._shard: Shard | None = None
         self._built: dict[Handle, Any] = {}
         # Dask's one thread for all actors would let two fits wait for each other forever.
         self._thread = ThreadPoolExecutor(1, "rboost-member")
@@ -58,6 +59,8 @@ class Member:
         with collecting_warnings() as warnings:
             try:
                 method, arguments = cloudpickle.loads(command)
+                if self._shard is None and method is not Member.join:
+                    raise CrewBrokenError("a worker was restarted")
                 value = method(self, *arguments)
                 reply = Reply(None if self._rank else value, warnings)
             except BaseException as error:  # Even a user's SystemExit must reach the caller.

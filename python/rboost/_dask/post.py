@@ -66,7 +66,10 @@ class Post:
     async def _carry(self, seat: Seat, number: int, message: bytes) -> None:
         # An `Actor` handle would start a client on this worker, which outlives the fit.
         await self._worker.rpc(seat.address).actor_execute(
-            actor=seat.key, function="deliver", args=[self._rank, number, to_serialize(message)]
+            actor=seat.key,
+            function="deliver",
+            args=[self._rank, number, to_serialize(message)],
+            reply=False,  # The caller notices a lost worker.
         )
 
     def _note_failure(self, sent: Future[Any]) -> None:

@@ -26,9 +26,9 @@ def main():
         colours = ["tab:blue" if value >= 2 else "tab:orange" for value in values]
         bars = axes.barh(names, [value - 1 for value in values], left=1, color=colours)
         axes.bar_label(bars, [f"{value:.2f}" for value in values], padding=2)
-        axes.set(title=title, xscale="log", xlim=(min(1, 0.8 * min(values)), 1.4 * max(values)))
+        axes.set(title=title, xscale="log", xlim=(min(1, 0.7 * min(values)), 1.6 * max(values)))
         axes.set_xlabel("times as fast as the fastest peer (orange: under 2)")
-        ticks = [tick for tick in (1, 1.5, 2, 3, 5, 10, 20) if tick < 1.4 * max(values)]
+        ticks = [tick for tick in (1, 1.5, 2, 3, 5, 10, 20) if tick < 1.6 * max(values)]
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
         axes.margins(y=0.01)

@@ -68,7 +68,7 @@ def main():
     options = parser.parse_args()
     work = Workload("", partial(dense, options.rows, 28), rounds=options.rounds)
     local = work.make()
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=options.workers, **settings) as cluster, Client(cluster) as client:
         data = replace(local, X=spread(client, local.X), y=spread(client, local.y))
         client.run(note_sizes)

@@ -20,7 +20,7 @@ EDGES = (0, 0, 700, 701, 1500, 1500, 2600, N_ROWS)
 
 @contextmanager
 def cluster(n_workers, **options):
-    options |= {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options |= {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         # Or the cluster gives up on a worker that is slow to restart, or killed twice.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),

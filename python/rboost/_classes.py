@@ -10,6 +10,7 @@ from rboost._custom import Objective
 from rboost._dataset import Dataset
 from rboost._learner import read_objective
 from rboost._limits import check_size
+from rboost._rows import require_labels
 from rboost._scikit import check_classification_targets, column_or_1d
 from rboost.objectives import Builtin, Softmax
 
@@ -24,8 +25,7 @@ class Classes:
     @staticmethod
     def read(y: Any) -> Array:
         """Turn `y` into an array of shape (n,), or (n, k) for many labels."""
-        if y is None:
-            raise ValueError("rboost requires y to be passed, but the target y is None")
+        require_labels(y)
         labels = as_array(y, "y")
         check_size(labels.shape)
         if labels.ndim != 2 or labels.shape[1] < 2:

@@ -38,8 +38,7 @@ class RowValues(NamedTuple):
         extra: Any = None,
     ) -> Self:
         """Check the shapes and types of a `Dataset`'s arguments."""
-        if y is None:
-            raise ValueError("rboost requires y to be passed, but the target y is None")
+        require_labels(y)
         y = as_array(y, "y")
         check_size(y.shape)
         return cls(
@@ -120,6 +119,12 @@ class RowCollector:
         # NumPy would turn the numbers among text into text.
         is_mixed = len({piece.dtype.kind in "US" for piece in pieces}) > 1
         return read_only(np.concatenate(pieces, dtype=object if is_mixed else None))
+
+
+def require_labels(y: Any) -> None:
+    """Refuse a fit without labels, in the words that scikit-learn looks for."""
+    if y is None:
+        raise ValueError("rboost requires y to be passed, but the target y is None")
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Floats:

@@ -20,7 +20,7 @@ class Stopping:
                 "early_stopping_rounds and target_loss need a metric, and this objective has no "
                 "loss: set eval_metric, or use rboost.Objective(loss=...)"
             )
-        self.directions = directions
+        self._directions = directions
         self._best_loss = math.inf
         self.best_iteration: int | None = None
         self.should_stop = False
@@ -29,7 +29,7 @@ class Stopping:
         """Take in a round, counted from 0, from the watched set's history."""
         if not self._is_wanted:
             return
-        name, greater_is_better = next(reversed(self.directions.items()))
+        name, greater_is_better = next(reversed(self._directions.items()))
         value = history[name][round_]
         if math.isnan(value):
             raise ValueError(

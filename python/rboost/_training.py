@@ -43,12 +43,13 @@ class Run:
         self.evaluations: dict[str, Evaluation] = {}
         self.history: History = {}
         directions = {}
+        metric_columns = self._learner.metric_columns() if eval_sets else set()
         for name, data in eval_sets.items():
             learner = self._learner if data is train else None
             evaluation = self._build(Evaluation, data, origin, name, params, objective, learner)
             self.evaluations[name], directions = evaluation, evaluation.directions()
             self.history[name] = {metric: [] for metric in directions}
-            if lacking := self._learner.metric_columns() - data._extra.keys():
+            if lacking := metric_columns - data._extra.keys():
                 warn(f"{name!r} lacks the extra columns {sorted(lacking)}: use a Dataset")
         self._watched = next(reversed(self.history.values()), {})
         self.stopping = Stopping(params, directions)

@@ -7,7 +7,7 @@ from rboost._arrays import as_array, is_dask
 from rboost._dask.partitions import Partitions
 from rboost._dataset import Dataset, Relabelling, Summary
 from rboost._features import NOT_IN_ONE_PLACE
-from rboost._rows import named_extra
+from rboost._rows import named_extra, require_labels
 
 
 class DaskDataset(Dataset):
@@ -23,8 +23,7 @@ class DaskDataset(Dataset):
         qid: Any = None,
         extra: Mapping[str, Any] | None = None,
     ) -> None:
-        if y is None:
-            raise ValueError("rboost requires y to be passed, but the target y is None")
+        require_labels(y)
         if getattr(X, "ndim", None) != 2:
             raise ValueError(f"X must be a Dask frame or 2-dimensional array, got {X!r}")
         self._given = (X, y)

@@ -1,6 +1,7 @@
 """Predictions as Dask arrays, with a block for each partition."""
 
 import math
+import operator
 import uuid
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -39,7 +40,7 @@ def map_partitions(function: Callable[..., Array], X: Any, base_margin: Any = No
         keys.append(list(flatten(column.__dask_keys__())))
     for number, parts in enumerate(zip(*keys, strict=True)):
         key = (name, number, *[0] * (sample.ndim - 1))
-        graph[key] = Task(key, _apply, *map(TaskRef, (f"model-{name}", *parts)))
+        graph[key] = Task(key, operator.call, *map(TaskRef, (f"model-{name}", *parts)))
     chunks = (lengths, *((size,) for size in sample.shape[1:]))
     return cast("Array", da.Array(graph, name, chunks, meta=sample))
 
@@ -50,10 +51,6 @@ def fetch(columns: Iterable[Any]) -> list[Any]:
     return list(
         compute(*(map_partitions(read, each) if is_dask(each) else each for each in columns))
     )
-
-
-def _apply(function: Callable[..., Array], X: Any, *margin: Any) -> Array:
-    return function(X, *margin)
 
 
 def _cut_like(margin: Any, lengths: tuple[Any, ...]) -> Any:

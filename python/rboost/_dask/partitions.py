@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import dask
+import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.utils import parse_timedelta
@@ -183,7 +184,7 @@ def active_client() -> Client:
 
 def by_rows(collection: Any) -> Any:
     """Return a Dask frame or array whose partitions have whole rows."""
-    if not hasattr(collection, "chunks") or "columns" in dir(type(collection)):
+    if not isinstance(collection, da.Array):
         return collection
     return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
 

@@ -121,15 +121,19 @@ def test_sparse_rows_take_no_time_over_absent_columns():
 
 
 @pytest.mark.parametrize("n_outputs", [1, 3])
-def test_the_one_row_path_agrees_or_declines(n_outputs):
+@pytest.mark.parametrize("n_rows", [1, 5])
+def test_the_path_for_a_few_rows_agrees_or_declines(n_outputs, n_rows):
     random = np.random.default_rng(0)
     trees = [random_tree(random, 20, range(4), index % n_outputs) for index in range(70)]
     model, X = load(trees, 4, range(n_outputs)), random_rows(random, 20, 4)
-    predict_row = model._fitted.model.predict_row
-    rows = [predict_row(row[None], False) for row in X]
-    assert_array_equal(np.concatenate(rows), model.predict(X), strict=True)
-    for other in (X, X[0], X[:1, :3], X[:1].astype(">f8"), X[:1].astype(object)):
-        assert predict_row(other, False) is None
+    expected = model.predict(X, n_rounds=model.n_rounds_)
+    model.predict(X[:n_rows])  # Preparing the trees is not brief.
+    predict = model._fitted.model.predict_brief
+    parts = [predict(rows, False) for rows in np.split(X, len(X) // n_rows)]
+    assert_array_equal(np.concatenate(parts), expected, strict=True)
+    many = np.tile(X, (1000, 1))
+    for other in (many, X[:0], X[0], X[:1, :3], X[:1].astype(">f8"), X[:1].astype(object)):
+        assert predict(other, False) is None
 
 
 def test_an_absurd_result_is_refused():

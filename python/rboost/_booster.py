@@ -113,13 +113,13 @@ class Booster(Parameters):
         -------
         ndarray of shape (n,), or (n, k) for k outputs
         """
-        fitted = self._require_fit()
-        # One row of plain numbers needs no encoding, which would take longer than its trees.
+        fitted = self._fitted or self._require_fit()
+        # A few rows of plain numbers need no encoding, which would take longer than their trees.
         is_plain = type(fitted.schema) is Schema and not fitted.schema.kinds
         if is_plain and type(X) is np.ndarray and n_rounds is None and base_margin is None:
-            row = fitted.model.predict_row(X, bool(raw))
-            if row is not None:
-                return row
+            predictions = fitted.model.predict_brief(X, bool(raw))
+            if predictions is not None:
+                return predictions
         n_rounds = fitted.model.n_rounds if n_rounds is None else whole("n_rounds", n_rounds)
         method = partial(_predicting.predict, n_rounds=n_rounds, raw=bool(raw))
         return _predicting.run(method, fitted, self.n_jobs, X, base_margin)

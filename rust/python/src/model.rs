@@ -12,7 +12,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rboost_core::Threads;
 use rboost_core::model::{self, Branch, Condition};
-use rboost_core::predict::{BRIEF_WORK, Predictor, add_rounds, rounds_work};
+use rboost_core::ndarray::{ArrayView2, ShapeBuilder};
+use rboost_core::predict::{Predictor, add_rounds, rounds_work};
 use rboost_core::shap::Explainer;
 
 use crate::arrays::{TableArrays, filled, optional_slice, to_numpy};
@@ -114,28 +115,35 @@ impl Model {
         })
     }
 
-    /// The prediction for a plain array of one row, in its final shape. `None` for any other array,
-    /// and for work that is long enough to need interrupting.
-    fn predict_row<'py>(
+    /// The predictions for a plain array, in their final shape. `None` for any other array, and for
+    /// work that is long enough to need threads or interrupting.
+    fn predict_brief<'py>(
         &self,
         py: Python<'py>,
         array: &Bound<'py, PyUntypedArray>,
         raw: bool,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let model = self.inner();
-        let is_row = array.shape() == [1, model.n_features()];
-        let Some(Ok(row)) = is_row.then(|| array.extract::<TableArrays>()) else {
+        let fits =
+            matches!(*array.shape(), [n_rows, width] if n_rows > 0 && width == model.n_features());
+        let Some(Ok(table)) = fits.then(|| array.extract::<TableArrays>()) else {
             return Ok(None);
         };
-        let row = row.view()?;
-        if self.predictor.work(&row) >= BRIEF_WORK {
+        let table = table.view()?;
+        let shape = (table.n_rows(), model.n_outputs());
+        if !Threads::is_tiny(self.predictor.work(&table).max(shape.0.saturating_mul(shape.1) / 4)) {
             return Ok(None);
         }
-        // Handing over the GIL would take longer than the row.
-        let scores = self.predictor.predict(&row, model.n_rounds(), None, raw, &Threads::default());
-        Ok(Some(match scores.map_err(raise)? {
-            scores if scores.len() == 1 => PyArray1::from_slice(py, &scores).into_any(),
-            scores => to_numpy(py, (1, scores.len()), scores).into_any(),
+        let predict =
+            || self.predictor.predict(&table, model.n_rounds(), None, raw, Threads::serial());
+        // Handing over the GIL would take longer than one row.
+        let scores = if shape.0 == 1 { predict() } else { py.detach(predict) }.map_err(raise)?;
+        Ok(Some(match shape.1 {
+            1 => PyArray1::from_slice(py, &scores).into_any(),
+            _ => {
+                let by_output = ArrayView2::from_shape(shape.f(), &scores);
+                by_output.expect("the engine filled the shape").to_pyarray(py).into_any()
+            }
         }))
     }
 
@@ -255,13 +263,13 @@ impl Model {
 
     #[pyo3(signature = (metadata, n_jobs=None))]
     fn to_json(&self, py: Python, metadata: &str, n_jobs: Option<usize>) -> PyResult<Vec<u8>> {
-        let n_nodes = self.inner().trees().iter().map(|tree| tree.nodes.len()).sum();
-        py.detach(|| self.inner().to_json(metadata, &threads(n_jobs, n_nodes)?)).map_err(raise)
+        let work = self.inner().writing_work();
+        py.detach(|| self.inner().to_json(metadata, &threads(n_jobs, work)?)).map_err(raise)
     }
 
     #[staticmethod]
     fn from_json<'a>(py: Python, json: &'a [u8]) -> PyResult<(Self, &'a str)> {
-        let read = py.detach(|| model::Model::from_json(json, &threads(None, json.len() / 64)?));
+        let read = py.detach(|| model::Model::from_json(json, &threads(None, json.len() / 2)?));
         read.map(|(model, metadata)| (Self::new(model), metadata)).map_err(raise)
     }
 }

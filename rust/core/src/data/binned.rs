@@ -47,7 +47,9 @@ impl Scale {
             let (tiles, rest) = values.as_chunks::<TILE_ROWS>();
             let (coded, uncoded) = codes.split_at_mut(tiles.len() * TILE_ROWS);
             for (values, codes) in tiles.iter().zip(coded.as_chunks_mut::<TILE_ROWS>().0) {
-                ranking.ranks(values, |index, rank| codes[index] = code(values[index], rank));
+                ranking.ranks::<TILE_ROWS>(values, |index, rank| {
+                    codes[index] = code(values[index], rank)
+                });
             }
             (values, codes) = (rest, uncoded);
         }

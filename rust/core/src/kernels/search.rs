@@ -41,18 +41,19 @@ impl Ranking {
         &self.cuts
     }
 
-    /// [`ranks`] among these cuts.
+    /// [`ranks`] among these cuts, for up to `N` values.
     #[inline(always)]
     pub fn ranks<const N: usize>(
         &self,
-        values: &[impl Copy + Into<f64>; N],
+        values: &[impl Copy + Into<f64>],
         found: impl FnMut(usize, usize),
     ) {
-        let (mut wide, mut buckets, starts) = ([0.0; N], [0; N], &self.starts[..]);
+        let (wide, buckets) = (&mut [0.0; N][..values.len()], &mut [0; N][..values.len()]);
+        let starts = &self.starts[..];
         vectorized!({
             // Read through a pointer, its fields would be gathered for every vector.
             let own = self.buckets;
-            for ((wide, bucket), &value) in wide.iter_mut().zip(&mut buckets).zip(values) {
+            for ((wide, bucket), &value) in wide.iter_mut().zip(&mut *buckets).zip(values) {
                 (*wide, *bucket) = (value.into(), own.of(value.into()));
             }
         });
@@ -61,8 +62,8 @@ impl Ranking {
             let start = |index: usize| *starts.get_unchecked(buckets[index] as usize) as usize;
             match self.span {
                 // The usual case, as straight code.
-                2 => search_all(&self.cuts, &wide, start, 2, found),
-                span => search_all(&self.cuts, &wide, start, span, found),
+                2 => search_all(&self.cuts, wide, start, 2, found),
+                span => search_all(&self.cuts, wide, start, span, found),
             }
         }
     }
@@ -199,7 +200,7 @@ mod tests {
                 let expected = values.map(|value| cuts.iter().filter(|&&cut| cut <= value).count());
                 let (mut plain, mut guided) = ([usize::MAX; 11], [usize::MAX; 11]);
                 ranks(&cuts, &values, |index, rank| plain[index] = rank);
-                ranking.ranks(&values, |index, rank| guided[index] = rank);
+                ranking.ranks::<16>(&values, |index, rank| guided[index] = rank);
                 prop_assert_eq!((plain, guided), (expected, expected));
             }
         }

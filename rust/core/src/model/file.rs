@@ -1,18 +1,21 @@
 //! The JSON model format, as `docs/model-format.md` describes it.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use super::tree_file::TreeFile;
-use super::{Link, Model, write_whole};
+use super::{Link, Model, Tree, write_whole};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::threads::Threads;
 
 const FORMAT_NAME: &str = "rboost";
 const FORMAT_VERSION: u64 = 1;
+/// The steps of work that writing a node takes.
+const WRITE_NODE: usize = 30;
 
 #[derive(Deserialize)]
 struct Header {
@@ -38,9 +41,8 @@ struct ModelFile<'a> {
 impl Model {
     /// The model as JSON, with the caller's `metadata`, which is JSON too, beside it.
     pub fn to_json(&self, metadata: &str, threads: &Threads) -> Result<Vec<u8>> {
-        let trees = threads
-            .try_map(&self.trees, |tree| to_raw_value(&TreeFile::new(tree)).map_err(malformed))?;
-        let round = |ends: &[usize]| trees[ends[0]..ends[1]].iter().map(Box::as_ref).collect();
+        let write = |tree: &Arc<Tree>| serde_json::to_vec(&TreeFile::new(tree)).map_err(malformed);
+        let trees = threads.try_map(&self.trees, write)?;
         let file = ModelFile {
             format: FORMAT_NAME.into(),
             version: FORMAT_VERSION,
@@ -48,9 +50,25 @@ impl Model {
             base_score: self.base_score.clone(),
             link: self.link.clone(),
             metadata: serde_json::from_str(metadata).map_err(malformed)?,
-            rounds: self.round_ends.windows(2).map(round).collect(),
+            rounds: Vec::new(),
         };
-        serde_json::to_vec(&file).map_err(malformed)
+        // The trees go into the empty list that ends the text. As raw values they would be parsed.
+        let head = serde_json::to_vec(&file).map_err(malformed)?;
+        let (head, tail) = head.split_at(head.len() - "]}".len());
+        let mut parts = vec![head];
+        for (round, ends) in self.round_ends.windows(2).enumerate() {
+            parts.push(if round == 0 { b"[" } else { b",[" });
+            let listed = trees[ends[0]..ends[1]].iter().flat_map(|tree| [b",", &tree[..]]);
+            parts.extend(listed.skip(1));
+            parts.push(b"]");
+        }
+        parts.push(tail);
+        Ok(parts.concat())
+    }
+
+    /// About how many steps [`Self::to_json`] takes, for [`Threads::new`].
+    pub fn writing_work(&self) -> usize {
+        WRITE_NODE * self.trees.iter().map(|tree| tree.nodes.len()).sum::<usize>()
     }
 
     /// Reads and checks a model, and returns it with its metadata.

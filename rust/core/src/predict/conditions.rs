@@ -9,7 +9,7 @@ use super::features::{Distinct, UsedFeatures, cuts};
 use super::transpose::for_each_column;
 use crate::data::{Matrix, Table};
 use crate::error::Result;
-use crate::kernels::descent::rows::{BLOCK_ROWS, Float, RowSet};
+use crate::kernels::descent::rows::{BLOCK_ROWS, Float, LANES, RowSet};
 use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::kernels::search::Ranking;
 use crate::kernels::vectorized;
@@ -102,10 +102,13 @@ impl Conditions {
         } else {
             let mut padded = [0.0; BLOCK_ROWS];
             used.read(table, rows, buffer, |slot, _, values| {
-                let values = values.try_into().unwrap_or_else(|_| {
-                    padded[..values.len()].copy_from_slice(values);
-                    &padded
-                });
+                let values = match values.len().next_multiple_of(LANES) {
+                    whole if whole == values.len() => values,
+                    whole => {
+                        padded[..values.len()].copy_from_slice(values);
+                        &padded[..whole]
+                    }
+                };
                 evaluate_column(&self.slots[slot].1, values, self.sets_of(slot, sets));
             });
         }
@@ -152,7 +155,7 @@ impl Conditions {
 }
 
 /// Finds the sets of one slot.
-fn evaluate_column<T: Float>(ranking: &Ranking, values: &[T; BLOCK_ROWS], sets: &mut [RowSet]) {
+fn evaluate_column<T: Float>(ranking: &Ranking, values: &[T], sets: &mut [RowSet]) {
     vectorized!(simd => {
         if ranking.cuts().len() <= COMPARES_PER_LANE * lanes::<T, _>(simd) {
             for (set, &cut) in sets[1..].iter_mut().zip(ranking.cuts()) {
@@ -174,8 +177,8 @@ fn lanes<T: Float, S: Simd>(_: S) -> usize {
 
 /// Puts each row in the set of its rank. Compiled for vectors, this would use slow gathers.
 #[inline(never)]
-fn sort_rows(ranking: &Ranking, values: &[impl Float; BLOCK_ROWS], sets: &mut [RowSet]) {
-    ranking.ranks(values, |row, rank| sets[rank].toggle(row));
+fn sort_rows(ranking: &Ranking, values: &[impl Float], sets: &mut [RowSet]) {
+    ranking.ranks::<BLOCK_ROWS>(values, |row, rank| sets[rank].toggle(row));
 }
 
 /// Turns the rows of each rank into the rows of at least that rank.

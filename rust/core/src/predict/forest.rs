@@ -7,17 +7,19 @@ use super::features::UsedFeatures;
 use super::lazy::Lazy;
 use super::sink::Sink;
 use super::sweep::{self, Sweep};
-use super::walk::{WALKS, Walk, depth};
+use super::walk::{Walk, depth};
 use crate::data::Table;
 use crate::error::Result;
-use crate::kernels::descent::rows::BLOCK_ROWS;
+use crate::kernels::descent::rows::{BLOCK_ROWS, LANES};
+use crate::kernels::descent::steps::WALKS;
 use crate::model::Tree;
 use crate::threads::Threads;
 
 // Rough costs, in processor cycles.
 const WALK_STEP: usize = 4;
 const WALK_VALUE: usize = 6;
-/// A sweep's costs are for a block. A dense column also costs more for each node, up to a search.
+/// A sweep's costs are for a block. A dense column also costs more for each node, up to a search,
+/// and less in a block that is partly filled.
 const SWEEP_NODE: usize = 3;
 const SWEEP_TREE: usize = 100;
 const SWEEP_COLUMN: usize = 500;
@@ -28,7 +30,7 @@ const PREPARE_NODE: usize = 100;
 const STEP: usize = 8;
 
 /// Work of fewer steps than this is over before anyone could interrupt it.
-pub const BRIEF_WORK: usize = 1 << 20;
+const BRIEF_WORK: usize = 1 << 20;
 
 pub const MAX_TASK_ROWS: usize = 16 * BLOCK_ROWS;
 const TASKS_PER_THREAD: usize = 8;
@@ -36,6 +38,8 @@ const TASKS_PER_THREAD: usize = 8;
 /// Each way's form of the trees is made when it is first needed.
 pub struct Forest {
     trees: Vec<Arc<Tree>>,
+    /// By tree.
+    pub output_of: Vec<u32>,
     used: UsedFeatures,
     total_depth: usize,
     total_nodes: usize,
@@ -50,6 +54,7 @@ impl Forest {
         let depths = trees.iter().map(|tree| threads.check().map(|()| depth(tree)));
         Ok(Self {
             trees: trees.to_vec(),
+            output_of: trees.iter().map(|tree| tree.output as u32).collect(),
             used: UsedFeatures::new(trees, threads)?,
             total_depth: depths.sum::<Result<_>>()?,
             total_nodes: total_nodes(trees),
@@ -103,8 +108,9 @@ impl Forest {
             return (walk, usize::MAX);
         }
         let cuts = (COMPARE_NODE * self.total_nodes).min(SEARCH_COLUMN * n_columns);
-        let block =
-            SWEEP_NODE * self.total_nodes + SWEEP_TREE * n_trees + SWEEP_COLUMN * n_columns + cuts;
+        let filled = (n_rows + 2 * LANES).min(BLOCK_ROWS);
+        let columns = (SWEEP_COLUMN * n_columns + cuts) * filled / BLOCK_ROWS;
+        let block = SWEEP_NODE * self.total_nodes + SWEEP_TREE * n_trees + columns;
         let blocks = n_rows.div_ceil(BLOCK_ROWS).saturating_mul(block);
         (walk, blocks.saturating_add(n_rows.saturating_mul(n_trees)))
     }

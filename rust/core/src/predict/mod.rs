@@ -23,7 +23,6 @@ use crate::error::{Result, ensure};
 use crate::model::{Model, check_margin};
 use crate::threads::Threads;
 pub(crate) use features::{UsedFeatures, check_table};
-pub use forest::BRIEF_WORK;
 pub(crate) use forest::total_nodes;
 use forest::{Forest, MAX_TASK_ROWS};
 pub(crate) use lazy::Lazy;
@@ -96,7 +95,7 @@ impl Predictor {
                     output.iter_mut().zip(margin).for_each(|(score, margin)| *score += margin);
                 }
                 if let Some(forest) = forest {
-                    let mut sink = Scores { trees: model.trees(), outputs };
+                    let mut sink = Scores { output_of: &forest.output_of, outputs };
                     forest.run(table, rows, n_trees, &mut sink, threads)?;
                 }
                 if !raw {
@@ -144,7 +143,8 @@ pub fn add_rounds(
     threads.run(|| {
         let forest = Forest::new(trees, threads)?;
         for_each_task(model, Some(&forest), table, scores, threads, |rows, outputs| {
-            forest.run(table, rows, trees.len(), &mut Scores { trees, outputs }, threads)
+            let mut sink = Scores { output_of: &forest.output_of, outputs };
+            forest.run(table, rows, trees.len(), &mut sink, threads)
         })
     })
 }

@@ -1,11 +1,8 @@
 //! What becomes of the leaves that a walk or a sweep finds.
 
-use std::sync::Arc;
-
 use fearless_simd::{f64x4, prelude::*};
 
 use crate::kernels::vectorized;
-use crate::model::Tree;
 
 /// The number of a leaf.
 pub trait End: Copy {
@@ -58,7 +55,8 @@ pub trait Sink {
 }
 
 pub struct Scores<'a, 'b> {
-    pub trees: &'a [Arc<Tree>],
+    /// By tree.
+    pub output_of: &'a [u32],
     pub outputs: &'a mut [&'b mut [f64]],
 }
 
@@ -67,16 +65,16 @@ impl Sink for Scores<'_, '_> {
         let values = ends.iter().map(|&end| leaves.values[end as usize]);
         match &mut *self.outputs {
             [only] => only[row] = values.fold(only[row], |score, value| score + value),
-            outputs => self.trees[first_tree..]
+            outputs => self.output_of[first_tree..]
                 .iter()
                 .zip(values)
-                .for_each(|(tree, value)| outputs[tree.output][row] += value),
+                .for_each(|(&output, value)| outputs[output as usize][row] += value),
         }
     }
 
     #[inline(always)]
     fn take(&mut self, tree: usize, first_row: usize, ends: &[impl End], leaves: &Leaves) {
-        let scores = &mut self.outputs[self.trees[tree].output][first_row..][..ends.len()];
+        let scores = &mut self.outputs[self.output_of[tree] as usize][first_row..][..ends.len()];
         let ((groups, rest), (grouped, others)) =
             (scores.as_chunks_mut::<4>(), ends.as_chunks::<4>());
         vectorized!(simd => {

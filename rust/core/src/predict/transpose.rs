@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::features::UsedFeatures;
-use crate::kernels::descent::rows::{BLOCK_ROWS, Float};
+use crate::kernels::descent::rows::{BLOCK_ROWS, Float, LANES};
 use crate::kernels::{prefetch, vectorized};
 
 /// The lanes of the widest vector.
@@ -17,12 +17,12 @@ const PREFETCH_SLOTS: usize = 32;
 struct Column<T>([T; BLOCK_ROWS], [u8; 64]);
 
 /// Calls `visit(slot, values)` for each used column of the first `n_rows` rows, which fit a block.
-/// The values past those rows mean nothing.
+/// The values past those rows, which fill the last group of [`LANES`], mean nothing.
 pub fn for_each_column<T: Float>(
     used: &UsedFeatures,
     cells: &[T],
     (n_rows, width): (usize, usize),
-    mut visit: impl FnMut(usize, &[T; BLOCK_ROWS]),
+    mut visit: impl FnMut(usize, &[T]),
 ) {
     let mut columns = vec![Column([T::default(); BLOCK_ROWS], [0; 64]); MAX_SIDE];
     let mut copied = 0..0;
@@ -37,7 +37,7 @@ pub fn for_each_column<T: Float>(
                 vectorized!(simd => transpose(simd, cells, shape, ahead - feature, &mut columns));
             copied = feature..feature + count;
         }
-        visit(slot, &columns[feature - copied.start].0);
+        visit(slot, &columns[feature - copied.start].0[..n_rows.next_multiple_of(LANES)]);
     }
 }
 

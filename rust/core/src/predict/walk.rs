@@ -1,5 +1,6 @@
 //! Finds leaves by walking down, many walks in step. It suits few rows, few trees and huge trees.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,14 +8,12 @@ use super::features::{UsedFeatures, cuts};
 use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
-use crate::kernels::descent::steps::{OTHER, Step, Steps};
+use crate::kernels::descent::steps::{OTHER, Step, Steps, WALKS};
 use crate::kernels::keys::{MISSING, key};
 use crate::kernels::vectorized;
-use crate::model::{Condition, Tree};
+use crate::model::{Branch, Condition, Tree};
 use crate::threads::Threads;
 
-/// The pairs of a row and a tree that walk together.
-pub const WALKS: usize = 64;
 /// Wide data is read in fewer rows at a time, so that this many values stay in the cache.
 const TILE_VALUES: usize = 1 << 14;
 
@@ -25,9 +24,8 @@ pub struct Walk {
     steps: Steps,
     /// By step.
     leaves: Leaves,
-    /// By tree.
-    roots: Vec<u32>,
-    depths: Vec<u32>,
+    /// By group of [`WALKS`] trees.
+    depths: Vec<usize>,
     /// The column and the keys of the [`cuts`] of each split on levels.
     sets: Vec<(usize, Vec<u64>)>,
 }
@@ -36,32 +34,27 @@ impl Walk {
     pub fn new(trees: &[Arc<Tree>], used: &UsedFeatures, threads: &Threads) -> Result<Self> {
         let (mut steps, mut roots, mut sets) = (Vec::new(), Vec::new(), Vec::new());
         let (mut leaves, mut depths) = (Leaves::default(), Vec::new());
-        for tree in trees {
-            threads.check()?;
-            depths.push(depth(tree) as u32);
-            let root = steps.len() as u32;
-            roots.push(root);
-            leaves.values.extend(tree.nodes.iter().map(|node| node.value));
-            leaves.nodes.extend(0..tree.nodes.len() as i32);
-            steps.extend(tree.nodes.iter().zip(root..).map(|(node, own)| {
+        let mut queue = VecDeque::new();
+        // The trees that walk together are laid out level by level, so that a pass reads onwards.
+        for group in trees.chunks(WALKS) {
+            depths.extend(group.iter().map(|tree| depth(tree)).max());
+            roots.extend((steps.len() as u32..).take(group.len()));
+            queue.extend(group.iter().map(|tree| (tree, 0)));
+            while let Some((tree, index)) = queue.pop_front() {
+                threads.check()?;
+                let (node, own) = (&tree.nodes[index as usize], steps.len() as u32);
+                leaves.values.push(node.value);
+                leaves.nodes.push(index as i32);
                 let Some(branch) = &node.branch else {
-                    return Step { cut: u64::MAX, column: 1, left: own };
+                    steps.push(Step::new(u64::MAX, 1, own));
+                    continue;
                 };
-                let (column, left) = (2 * used.slot(branch.feature), root + branch.left);
-                if let Condition::Below(threshold) = branch.condition {
-                    let shift = u32::from(branch.missing_left);
-                    let cut = key(threshold) + u64::from(shift);
-                    return Step { cut, column: column as u32 + shift, left };
-                }
-                let mut keys: Vec<u64> = cuts(branch).map(key).collect();
-                keys.extend((branch.missing_left == (keys.len() % 2 == 1)).then_some(MISSING));
-                sets.push((column, keys));
-                Step { cut: sets.len() as u64 - 1, column: OTHER, left }
-            }));
+                let left = own + 1 + queue.len() as u32;
+                queue.extend([(tree, branch.left), (tree, branch.left + 1)]);
+                steps.push(split_step(branch, 2 * used.slot(branch.feature), left, &mut sets));
+            }
         }
-        // With no trees, a lone leaf that no walk visits.
-        steps.extend(trees.is_empty().then_some(Step { cut: u64::MAX, column: 1, left: 0 }));
-        Ok(Self { steps: Steps::new(steps), leaves, roots, depths, sets })
+        Ok(Self { steps: Steps::new(steps, roots), leaves, depths, sets })
     }
 
     /// Tells `sink` where the rows end in the first `n_trees` trees.
@@ -122,11 +115,10 @@ impl Walk {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
+        let mut room = [0; WALKS];
         for trees in blocks(n_trees, WALKS) {
             threads.check()?;
-            let at = &mut [0; WALKS][..trees.len()];
-            at.copy_from_slice(&self.roots[trees.clone()]);
-            self.descend(at, trees.clone(), |_| keys);
+            let at = self.descend(&mut room, trees.clone(), 1, |_| keys);
             sink.take_row(trees.start, row, at, &self.leaves);
         }
         Ok(())
@@ -144,13 +136,11 @@ impl Walk {
     ) -> Result<()> {
         let mut keys = tile.chunks(width).take(rows.len()).cycle();
         let row_of: [&[u64]; WALKS] = std::array::from_fn(|_| keys.next().unwrap_or_default());
+        let mut room = [0; WALKS];
         for trees in blocks(n_trees, WALKS / rows.len()) {
             threads.check()?;
-            let at = &mut [0; WALKS][..trees.len() * rows.len()];
-            at.chunks_mut(rows.len())
-                .zip(&self.roots[trees.clone()])
-                .for_each(|(at, &root)| at.fill(root));
-            self.descend(at, trees.clone(), |walk| row_of[walk % WALKS]);
+            let at =
+                self.descend(&mut room, trees.clone(), rows.len(), |walk| row_of[walk % WALKS]);
             for (tree, ends) in trees.zip(at.chunks(rows.len())) {
                 sink.take(tree, rows.start, ends, &self.leaves);
             }
@@ -158,14 +148,17 @@ impl Walk {
         Ok(())
     }
 
-    fn descend<'a>(
+    #[inline(always)]
+    fn descend<'a, 'b>(
         &self,
-        at: &mut [u32],
+        room: &'b mut [u32; WALKS],
         trees: Range<usize>,
+        n_rows: usize,
         row_of: impl Fn(usize) -> &'a [u64],
-    ) {
-        let depth = self.depths[trees].iter().copied().max().unwrap_or(0) as usize;
-        self.steps.descend(at, depth, row_of, |step, row| self.leaves_set(step, row));
+    ) -> &'b [u32] {
+        let depth = self.depths[trees.start / WALKS].max(self.depths[(trees.end - 1) / WALKS]);
+        let leaves_set = |step: &Step, row: &[u64]| self.leaves_set(step, row);
+        self.steps.descend(room, (trees, n_rows, depth), &self.leaves.values, row_of, leaves_set)
     }
 
     /// Whether a row goes right at a split on levels.
@@ -175,6 +168,22 @@ impl Walk {
         let (column, cuts) = &self.sets[step.cut as usize];
         cuts.partition_point(|&cut| cut <= row[*column]) % 2 == 1
     }
+}
+
+fn split_step(
+    branch: &Branch,
+    column: usize,
+    left: u32,
+    sets: &mut Vec<(usize, Vec<u64>)>,
+) -> Step {
+    if let Condition::Below(threshold) = branch.condition {
+        let shift = u32::from(branch.missing_left);
+        return Step::new(key(threshold) + u64::from(shift), column as u32 + shift, left);
+    }
+    let mut keys: Vec<u64> = cuts(branch).map(key).collect();
+    keys.extend((branch.missing_left == (keys.len() % 2 == 1)).then_some(MISSING));
+    sets.push((column, keys));
+    Step::new(sets.len() as u64 - 1, OTHER, left)
 }
 
 /// A slot's two columns.

@@ -32,7 +32,7 @@ pub struct Threads {
 impl Threads {
     /// `count` threads, or every core this process may use, for jobs of about `work` steps.
     pub fn new(count: Option<usize>, work: usize) -> Result<Self> {
-        if work < TINY_WORK {
+        if Self::is_tiny(work) {
             return Ok(Self::default());
         }
         if let Some(count) = count {
@@ -42,6 +42,17 @@ impl Threads {
             );
         }
         Ok(Self { pool: Some(shared_pool(count)?), ..Self::default() })
+    }
+
+    /// Whether a job of about `work` steps is best left to the calling thread.
+    pub fn is_tiny(work: usize) -> bool {
+        work < TINY_WORK
+    }
+
+    /// The calling thread alone, with no interrupt.
+    pub fn serial() -> &'static Self {
+        static SERIAL: LazyLock<Threads> = LazyLock::new(Threads::default);
+        &SERIAL
     }
 
     /// The cores this process may use, given its affinity and its container's quota.
@@ -161,8 +172,7 @@ impl Threads {
 
     /// These threads if `is_worth_it`, and else the calling thread alone.
     pub fn only_if(&self, is_worth_it: bool) -> &Self {
-        static SERIAL: LazyLock<Threads> = LazyLock::new(Threads::default);
-        if is_worth_it { self } else { &SERIAL }
+        if is_worth_it { self } else { Self::serial() }
     }
 
     /// Not generic, so that rayon's machinery is compiled once.

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x16, f64x8, prelude::*, u16x32, u32x16, u64x8};
 
-const LANES: usize = 32;
+pub const LANES: usize = 32;
 pub const BITS: usize = u16::BITS as usize;
 pub const BLOCK_ROWS: usize = LANES * BITS;
 
@@ -42,8 +42,8 @@ pub trait Float: Copy + Default + Into<f64> {
     /// As wide as the processor's.
     type Vector<S: Simd>: SimdBase<S, Element = Self>;
 
-    /// The rows whose values are at least `cut`. No NaN is.
-    fn reaching<S: Simd>(simd: S, values: &[Self; BLOCK_ROWS], cut: f64) -> RowSet;
+    /// The rows whose values are at least `cut`. No NaN is. They come in whole groups of [`LANES`].
+    fn reaching<S: Simd>(simd: S, values: &[Self], cut: f64) -> RowSet;
 }
 
 /// Compares each group of 32 rows as `$count` vectors, whose lanes gather a bit from every group.
@@ -66,7 +66,7 @@ impl Float for f32 {
     type Vector<S: Simd> = S::f32s;
 
     #[inline(always)]
-    fn reaching<S: Simd>(simd: S, values: &[f32; BLOCK_ROWS], cut: f64) -> RowSet {
+    fn reaching<S: Simd>(simd: S, values: &[f32], cut: f64) -> RowSet {
         // The least f32 that reaches the cut. `next_up` would branch on the sign.
         let nearest = cut as f32;
         let (bits, is_short) = (nearest.to_bits() as i32, f64::from(nearest) < cut);
@@ -80,7 +80,7 @@ impl Float for f64 {
     type Vector<S: Simd> = S::f64s;
 
     #[inline(always)]
-    fn reaching<S: Simd>(simd: S, values: &[f64; BLOCK_ROWS], cut: f64) -> RowSet {
+    fn reaching<S: Simd>(simd: S, values: &[f64], cut: f64) -> RowSet {
         let [a, b, c, d] = gather_bits!(simd, values >= cut, 4 x f64x8 => u64x8);
         RowSet::new(a.relaxed_narrow(b).relaxed_narrow(c.relaxed_narrow(d)))
     }

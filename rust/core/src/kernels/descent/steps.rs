@@ -1,11 +1,12 @@
 //! Many walks down trees, in step and without branches.
 
+use std::ops::Range;
+
 use crate::kernels::prefetch;
 
-/// So many walks take turns, so that their loads overlap.
-const GROUP: usize = 8;
-/// A group takes this many steps before the next has its turn.
-const STRIDE: usize = 3;
+/// The most pairs of a row and a tree that walk together.
+pub const WALKS: usize = 64;
+const UNROLLED: usize = 8;
 
 /// The `column` of a step that the caller decides.
 pub const OTHER: u32 = u32::MAX;
@@ -15,117 +16,113 @@ pub const OTHER: u32 = u32::MAX;
 #[derive(Clone, Copy)]
 pub struct Step {
     pub cut: u64,
-    pub column: u32,
-    pub left: u32,
+    /// The column and `left`, which one load then serves.
+    link: u64,
+}
+
+impl Step {
+    pub fn new(cut: u64, column: u32, left: u32) -> Self {
+        Self { cut, link: u64::from(left) << 32 | u64::from(column) }
+    }
+
+    #[inline(always)]
+    fn column(&self) -> u32 {
+        self.link as u32
+    }
+
+    #[inline(always)]
+    fn left(&self) -> u32 {
+        (self.link >> 32) as u32
+    }
 }
 
 /// Steps that lead only to each other.
 pub struct Steps {
     steps: Vec<Step>,
+    /// By tree.
+    roots: Vec<u32>,
     /// Above every column but [`OTHER`].
     width: usize,
     has_others: bool,
 }
 
 impl Steps {
-    pub fn new(mut steps: Vec<Step>) -> Self {
-        // A last step, so that even a final leaf has a next one.
-        steps.push(Step { cut: u64::MAX, column: 0, left: 0 });
-        let (mut width, mut has_others) = (0, false);
+    pub fn new(mut steps: Vec<Step>, roots: Vec<u32>) -> Self {
+        let (end, mut width, mut has_others) = (steps.len(), 1, false);
+        assert!(roots.iter().all(|&root| (root as usize) < end));
         for step in &steps {
-            assert!((step.left as usize) < steps.len() - 1);
-            has_others |= step.column == OTHER;
-            width = width.max(step.column.wrapping_add(1) as usize);
+            assert!((step.left() as usize) < end);
+            has_others |= step.column() == OTHER;
+            width = width.max(step.column().wrapping_add(1) as usize);
         }
-        Self { steps, width, has_others }
+        // A last step, so that even a final leaf has a next one.
+        steps.push(Step::new(u64::MAX, 0, 0));
+        Self { steps, roots, width, has_others }
     }
 
-    /// Moves each walk in `at` down to its leaf, at most `depth` steps away, by its row's keys.
-    /// `goes_right` decides the [`OTHER`] steps.
+    /// Walks `n_rows` rows down each of some trees, to leaves at most `depth` steps away, and
+    /// returns those tree after tree. `row_of` gives a walk's keys, and `goes_right` decides the
+    /// [`OTHER`] steps. The leaves' `values` are brought into the cache.
     #[inline(always)]
-    pub fn descend<'a>(
+    pub fn descend<'a, 'b>(
         &self,
-        at: &mut [u32],
-        depth: usize,
+        room: &'b mut [u32; WALKS],
+        (trees, n_rows, depth): (Range<usize>, usize, usize),
+        values: &[f64],
         row_of: impl Fn(usize) -> &'a [u64],
         goes_right: impl Fn(&Step, &[u64]) -> bool,
-    ) {
-        let end = u32::try_from(self.steps.len()).unwrap_or(u32::MAX);
-        assert!(at.iter().fold(true, |all, &at| all & (at < end)));
-        for _ in 0..depth.div_ceil(STRIDE) {
-            // SAFETY: the walks started at steps, and `advance` keeps them there.
-            let moved = unsafe {
-                match self.has_others {
-                    true => self.advance_all::<true>(at, &row_of, &goes_right),
-                    false => self.advance_all::<false>(at, &row_of, &goes_right),
+    ) -> &'b [u32] {
+        let at = &mut room[..trees.len() * n_rows];
+        at.chunks_exact_mut(n_rows).zip(&self.roots[trees]).for_each(|(at, &root)| at.fill(root));
+        let mut n_done = 0;
+        for level in 1..=depth {
+            let is_leaf = |at: &&u32| self.steps[**at as usize].left() == **at;
+            n_done += at[n_done..].iter().take_while(is_leaf).count();
+            if n_done == at.len() {
+                break;
+            }
+            // SAFETY: the walks started at roots, which are steps, and `advance` keeps them at steps.
+            unsafe {
+                match (self.has_others, level == depth) {
+                    (true, _) => self.advance::<true, _>(at, &self.steps, &row_of, &goes_right),
+                    (_, false) => self.advance::<false, _>(at, &self.steps, &row_of, &goes_right),
+                    (_, true) => self.advance::<false, _>(at, values, &row_of, &goes_right),
                 }
-            };
-            if moved == 0 {
-                return;
             }
         }
+        at
     }
 
-    /// # Safety
-    /// As for [`Self::advance`].
-    #[inline(never)]
-    unsafe fn advance_all<'a, const HAS_OTHERS: bool>(
-        &self,
-        at: &mut [u32],
-        row_of: &impl Fn(usize) -> &'a [u64],
-        goes_right: &impl Fn(&Step, &[u64]) -> bool,
-    ) -> u32 {
-        let ((groups, rest), mut moved) = (at.as_chunks_mut::<GROUP>(), 0);
-        // SAFETY: as the caller promised.
-        unsafe {
-            for (index, at) in groups.iter_mut().enumerate() {
-                let rows = std::array::from_fn(|walk| row_of(index * GROUP + walk));
-                moved |= self.advance::<HAS_OTHERS, GROUP>(at, rows, goes_right);
-            }
-            for (walk, at) in (groups.len() * GROUP..).zip(rest) {
-                moved |= self.advance::<HAS_OTHERS, 1>(
-                    std::array::from_mut(at),
-                    [row_of(walk)],
-                    goes_right,
-                );
-            }
-        }
-        moved
-    }
-
-    /// Takes [`STRIDE`] steps, and returns 0 if the last of them moved no walk. Without
-    /// `HAS_OTHERS` there is no call, and the walks stay in registers.
+    /// Takes one step of every walk, and asks for its item of `ahead`, which then has the rest of
+    /// the pass to reach the cache. Without `HAS_OTHERS` there is no call and no branch.
     ///
     /// # Safety
     /// Each walk must be at a step, and `HAS_OTHERS` must be set if any step is [`OTHER`].
-    #[inline(always)]
-    unsafe fn advance<const HAS_OTHERS: bool, const N: usize>(
+    #[inline(never)]
+    unsafe fn advance<'a, const HAS_OTHERS: bool, T>(
         &self,
-        walks: &mut [u32; N],
-        rows: [&[u64]; N],
-        goes_right: impl Fn(&Step, &[u64]) -> bool,
-    ) -> u32 {
-        assert!(rows.iter().all(|row| row.len() >= self.width));
-        let steps = &self.steps[..];
-        let (mut at, mut moved) = (*walks, 0);
-        for stride in 0..STRIDE {
-            for (at, row) in at.iter_mut().zip(rows) {
-                // SAFETY: `new` checked where each step leads.
-                let step = unsafe { steps.get_unchecked(*at as usize) };
-                let next = step.left
-                    + u32::from(match HAS_OTHERS && step.column == OTHER {
-                        true => goes_right(step, row),
-                        // SAFETY: the row is at least `width` long.
-                        false => *unsafe { row.get_unchecked(step.column as usize) } >= step.cut,
-                    });
-                if stride == STRIDE - 1 {
-                    moved |= next ^ *at;
-                    prefetch(steps, next as usize);
-                }
-                *at = next;
-            }
+        walks: &mut [u32],
+        ahead: &[T],
+        row_of: &impl Fn(usize) -> &'a [u64],
+        goes_right: &impl Fn(&Step, &[u64]) -> bool,
+    ) {
+        let (steps, width) = (&self.steps[..], self.width);
+        let take_step = |walk: usize, at: &mut u32| {
+            let row = &row_of(walk)[..width];
+            // SAFETY: `new` checked where each step leads.
+            let step = unsafe { steps.get_unchecked(*at as usize) };
+            *at = step.left()
+                + u32::from(match HAS_OTHERS && step.column() == OTHER {
+                    true => goes_right(step, row),
+                    // SAFETY: the row is `width` long.
+                    false => *unsafe { row.get_unchecked(step.column() as usize) } >= step.cut,
+                });
+            prefetch(ahead, *at as usize);
+        };
+        let (groups, rest) = walks.as_chunks_mut::<UNROLLED>();
+        for (first, group) in (0..).step_by(UNROLLED).zip(groups.iter_mut()) {
+            (first..).zip(group).for_each(|(walk, at)| take_step(walk, at));
         }
-        *walks = at;
-        moved
+        (groups.len() * UNROLLED..).zip(rest).for_each(|(walk, at)| take_step(walk, at));
     }
 }

@@ -305,6 +305,23 @@ def test_rmse_holds_where_its_squares_would_not(scale):
     assert found == pytest.approx(5 * scale, rel=1e-11, abs=0)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("name", ["auc", "concordance"])
+def test_measures_of_pairs_hold_where_products_of_weights_would_not(name, scale, rng):
+    y, p, weights = rng.random((3, N_ROWS))
+    assert measure(name, y, p, scale * weights) == close(measure(name, y, p, weights))
+
+
+def test_more_rows_than_one_task_sorts_are_measured_in_order(rng):
+    p = rng.random(400_000).round(5)
+    y, weights = rng.random(len(p)) < p, rng.integers(3, size=len(p))
+    area = metrics.roc_auc_score(y, p, sample_weight=weights)
+    assert measure("auc", y, p, weights) == close(area)
+    assert measure("concordance", 1.0 + y, p, weights) == close(area)
+    ndcg = metrics.ndcg_score([y], [p], k=1000)
+    assert measure("ndcg@1000", y, p, qid=np.zeros(len(p), int)) == close(ndcg)
+
+
 def test_a_word_is_not_taken_for_the_direction_of_a_metric():
     with pytest.raises(TypeError, match="greater_is_better must be True or False"):
         rboost.Metric(metrics.mean_absolute_error, "min")

@@ -250,3 +250,31 @@ def test_the_softmax_start_balances_the_classes_under_confident_margins(
     start = model.fit(np.zeros((1200, 1)), y, weights, base_margin=margin).base_score_
     totals = weights @ special.softmax(margin + start, axis=1)
     np.testing.assert_allclose(totals, np.bincount(y, weights), rtol=1e-9)
+
+
+def test_the_quantiles_of_more_rows_than_one_task_selects_from(rng):
+    y, weights = rng.normal(size=400_000).round(3), rng.integers(3, size=400_000)
+    model = rboost.Booster(objective=objectives.Quantile([0.01, 0.5, 0.8]), n_estimators=0)
+    start = model.fit(np.zeros((len(y), 1)), y, weights).base_score_
+    expected = np.quantile(y.repeat(weights), [0.01, 0.5, 0.8], method="averaged_inverted_cdf")
+    np.testing.assert_allclose(start, expected, rtol=1e-15)
+
+
+def test_a_row_with_next_to_no_exposure_leaves_the_start_alone():
+    model = rboost.Booster(objective="poisson", n_estimators=1)
+    model.fit(np.zeros((3, 1)), [0, 2, 4], base_margin=[-1e9, 0, 0])
+    assert model.base_score_ == pytest.approx(np.log(3), rel=1e-10)
+
+
+def test_pairs_far_below_the_best_score_keep_their_odds():
+    model = rboost.Booster(
+        objective=objectives.Pairwise(normalize=False),
+        n_estimators=1,
+        learning_rate=1,
+        reg_lambda=0,
+        min_child_weight=0,
+    )
+    X = np.arange(3.0)[:, None]
+    model.fit(X, [2, 1, 0], qid=[0, 0, 0], base_margin=[5000, 2, 0])
+    step = 1 / (2 * special.expit(2))  # −g / h of the one pair that is in doubt.
+    np.testing.assert_allclose(model.predict(X[1:]), [step, -step])

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import rboost
 from random_problems import assert_same_model, regression
+from rboost._metrics import gauges
 from scripts import on_linux, run_script
 
 
@@ -41,16 +42,27 @@ def test_threads_follow_the_cores_that_the_process_may_use():
     assert int(run_script(script)) <= 1
 
 
+@on_linux
+def test_workers_that_share_a_process_and_a_core_do_not_wait_for_each_other():
+    script = """
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        import dask.array as da
+        from distributed import Client
+        options = dict(processes=False, dashboard_address="127.0.0.1:0")
+        with Client(n_workers=2, threads_per_worker=1, **options):
+            parts = da.from_array(X, chunks=(5000, 5))
+            model = rboost.Booster(n_estimators=3).fit(parts, parts[:, 0], eval_set=[(X, X[:, 0])])
+        print(np.array_equal(model.predict(X), fit().predict(X)))
+    """
+    assert run_script(script) == "True"
+
+
 @contextmanager
-def interrupted_promptly(after=0.3):
+def interrupted_promptly(after=0.3, within=1):
     def clocks():
         return np.array([time.monotonic(), time.process_time()])
 
-    def interrupt():
-        sent.append(clocks())
-        signal.raise_signal(signal.SIGINT)
-
-    sent, timer = [], threading.Timer(after, interrupt)
+    began, timer = clocks(), threading.Timer(after, signal.raise_signal, [signal.SIGINT])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
@@ -60,7 +72,8 @@ def interrupted_promptly(after=0.3):
         timer.cancel()
         signal.signal(signal.SIGINT, handler)
     # A busy machine stretches the first clock, and threads add up on the second.
-    assert min(clocks() - sent[0]) < 1
+    # The time counts from when the signal was due, since a call that holds the GIL delays it.
+    assert min(clocks() - began) < after + within
 
 
 def test_an_interrupted_fit_keeps_its_finished_rounds(rng):
@@ -87,6 +100,38 @@ def test_the_pairs_of_one_huge_query_can_be_interrupted(rng):
     model = rboost.Booster(objective=rboost.objectives.Pairwise(top=len(y)))
     with interrupted_promptly():
         model.fit(X, y, qid=np.zeros(len(y)))
+
+
+def test_the_starting_scores_of_many_outputs_can_be_interrupted(rng):
+    X, y = regression(rng, 300_000)
+    quantiles = rboost.objectives.Quantile(np.arange(1, 500) / 500)
+    with interrupted_promptly():
+        rboost.Booster(objective=quantiles, n_jobs=1).fit(X[:, :1], y)
+
+
+@pytest.fixture(scope="module")
+def shuffled():
+    """So many distinct values that sorting them takes several times as long as an interrupt may."""
+    return np.random.default_rng(0).uniform(1, 2, 12_000_000)
+
+
+@pytest.mark.parametrize("objective", ["pairwise", "cox"])
+def test_sorting_the_queries_or_times_can_be_interrupted(objective, shuffled):
+    qid = shuffled.view(np.int64) if objective == "pairwise" else None
+    data = rboost.Dataset(np.zeros((len(shuffled), 1), np.uint8), shuffled, qid=qid)
+    rboost.Booster(n_estimators=0).fit(data)  # It keeps its bins.
+    with interrupted_promptly(after=0.1, within=0.25):
+        rboost.Booster(objective=objective, n_jobs=1).fit(data)
+
+
+@pytest.mark.parametrize("name", ["auc", "ndcg", "concordance"])
+def test_sorting_the_predictions_can_be_interrupted(name, shuffled):
+    zeros = np.zeros(len(shuffled), np.uint8)
+    data = rboost.Dataset(zeros[:, None], zeros + 0.5, qid=zeros if name == "ndcg" else None)
+    (gauge,) = gauges(name, rboost.objectives.Cox(), data, n_jobs=1)
+    with interrupted_promptly(after=0.1, within=0.25):
+        while True:
+            gauge.measure(shuffled[None])
 
 
 def test_long_rounds_of_cross_validation_can_be_interrupted(rng):

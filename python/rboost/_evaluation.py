@@ -72,7 +72,8 @@ class Evaluation:
         n_outputs = len(origin.model.base_score)
         with blaming(name):
             if isinstance(objective, Builtin):
-                _core.check_labels(json.dumps(objective.to_dict()), data._targets, n_outputs)
+                spec = json.dumps(objective.to_dict())
+                _core.check_labels(spec, data._targets, n_outputs, params.n_jobs)
             self._gauges = gauges(params.eval_metric, objective, data, params.n_jobs)
             for gauge in self._gauges:
                 gauge.check_labels(n_outputs, len(data))

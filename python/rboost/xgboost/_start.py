@@ -34,7 +34,7 @@ def _estimate(task: Task, data: DMatrix) -> Floats:
     if task.name.startswith("rank:") or loss == "cox":
         return np.zeros(1)
     labelled = Dataset(np.zeros((len(y), 1), np.uint8), y, weights)
-    _core.check_labels(json.dumps(task.loss()), labelled._targets, task.n_outputs(data))
+    _core.check_labels(json.dumps(task.loss()), labelled._targets, task.n_outputs(data), 1)
 
     def mean(values: Floats) -> Floats:
         return np.atleast_1d(np.average(values, axis=0, weights=weights))

@@ -19,7 +19,7 @@ fn main() -> Result<()> {
 
     let targets = Arc::new(Targets::new(y.len(), y.clone(), None, None)?);
     let data = Arc::new(TrainingData::new(&table, &[], &targets, &params, &threads)?);
-    let objective = Builtin::SquaredError.bind(&targets, None)?;
+    let objective = Builtin::SquaredError.bind(&targets, None, &threads)?;
     let problem = Problem { data, targets, objective, params, threads: threads.clone() };
     let mut trainer = Trainer::new(problem, None, None)?;
     for _ in 0..100 {

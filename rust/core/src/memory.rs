@@ -20,3 +20,12 @@ pub fn zeros<T: Copy + Default + Send>(len: usize, threads: &Threads) -> Result<
 pub fn copy<T: Copy + Send + Sync>(items: &[T], threads: &Threads) -> Result<Vec<T>> {
     assemble(items.chunks(TASK_ITEMS).map(|part| part.iter().copied()).collect(), threads)
 }
+
+/// `item(index)` for each index below `len`.
+pub(crate) fn tabulate<T: Copy + Send>(
+    len: usize,
+    threads: &Threads,
+    item: impl Fn(usize) -> T + Sync,
+) -> Result<Vec<T>> {
+    assemble(blocks(len, TASK_ITEMS).map(|part| part.map(&item)).collect(), threads)
+}

@@ -19,6 +19,11 @@ impl Key {
         Self(z ^ (z >> 31))
     }
 
+    /// A whole number below `count`.
+    pub fn below(self, count: usize) -> usize {
+        (self.0 % count as u64) as usize
+    }
+
     /// True for a `share` of all keys.
     #[inline(always)]
     pub fn chance(self, share: f64) -> bool {

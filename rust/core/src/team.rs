@@ -47,6 +47,12 @@ impl Team {
         threads.only_if(self.is_alone())
     }
 
+    /// The threads for a job that calls on the team from inside their pool. Members that share a
+    /// process must not share that pool, or one would wait there for another that is in its queue.
+    pub(crate) fn reserve(&self, threads: &Threads) -> Result<Threads> {
+        if self.is_alone() { Ok(threads.clone()) } else { threads.unshared() }
+    }
+
     /// Replaces each value by its combination over all members. `combine` must be commutative.
     pub fn merge<T: Pod>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
         let Some(member) = &self.0 else { return Ok(()) };

@@ -31,7 +31,7 @@ impl Targets {
         shard: Option<(PyRef<Team>, Runs)>,
     ) -> PyResult<Self> {
         let weights = weights.map(|weights| weights.to_vec()).transpose()?;
-        let query_ids = query_ids.as_ref().map(|ids| ids.as_slice()).transpose()?;
+        let query_ids = query_ids.map(|ids| ids.to_vec()).transpose()?;
         let labels = Array::new(labels)?;
         let labels = labels.view();
         let shard = shard.map_or(Shard::whole(labels.shape().1), |(team, runs)| {

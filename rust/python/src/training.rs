@@ -3,7 +3,7 @@
 use numpy::{PyArray2, PyReadonlyArray2, prelude::*};
 use pyo3::prelude::*;
 use rboost_core::metric;
-use rboost_core::objective::Builtin;
+use rboost_core::objective::{Builtin, Objective};
 use rboost_core::train::{self, Problem};
 
 use crate::arrays::{optional_slice, to_numpy};
@@ -40,9 +40,7 @@ impl Trainer {
         };
         let objective = match objective.cast::<Callback>() {
             Ok(callback) => callback.get().to_objective(py),
-            Err(_) => parse::<Builtin>(objective.extract()?)?
-                .bind(&targets.0, n_outputs)
-                .map_err(raise)?,
+            Err(_) => bind(py, objective.extract()?, targets, n_outputs, n_jobs)?,
         };
         let threads = threads(n_jobs, 4 * bins.n_cells * objective.n_outputs()).map_err(raise)?;
         let problem = Problem {
@@ -82,10 +80,28 @@ impl Trainer {
     }
 }
 
+fn bind(
+    py: Python,
+    objective: &str,
+    targets: &Targets,
+    n_outputs: Option<usize>,
+    n_jobs: Option<usize>,
+) -> PyResult<Box<dyn Objective>> {
+    let (objective, targets) = (parse::<Builtin>(objective)?, &targets.0);
+    py.detach(|| objective.bind(targets, n_outputs, &threads(n_jobs, targets.n_rows())?))
+        .map_err(raise)
+}
+
 /// Fails unless the labels suit a built-in objective and a model with these many outputs.
 #[pyfunction]
-pub fn check_labels(objective: &str, targets: &Targets, n_outputs: usize) -> PyResult<()> {
-    parse::<Builtin>(objective)?.bind(&targets.0, Some(n_outputs)).map(drop).map_err(raise)
+pub fn check_labels(
+    py: Python,
+    objective: &str,
+    targets: &Targets,
+    n_outputs: usize,
+    n_jobs: Option<usize>,
+) -> PyResult<()> {
+    bind(py, objective, targets, Some(n_outputs), n_jobs).map(drop)
 }
 
 #[pyclass(frozen, module = "rboost._core")]

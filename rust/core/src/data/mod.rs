@@ -7,6 +7,7 @@ pub(crate) mod cache;
 mod exclusive;
 pub(crate) mod layout;
 mod notes;
+mod orders;
 mod packed;
 pub(crate) mod quantile;
 mod ranking;
@@ -26,9 +27,10 @@ use std::ops::Range;
 use std::path::Path;
 
 pub use batches::Batches;
+pub(crate) use orders::{Order, Timeline};
 pub use shard::Shard;
 pub use table::{Compressed, Matrix, Table};
-pub use targets::{Queries, Targets};
+pub use targets::Targets;
 pub use weights::WeightTotals;
 
 use crate::error::{Result, ensure};
@@ -66,7 +68,8 @@ impl TrainingData {
         params: &Params,
         threads: &Threads,
     ) -> Result<Self> {
-        threads.run(|| Self::from_batches(table, n_levels, targets, params, None, threads))
+        let bin = || Self::from_batches(table, n_levels, targets, params, None, threads);
+        targets.team().ordered(threads).run(bin)
     }
 
     /// [`Self::new`] for rows that are read twice, a table at a time, on the calling thread.
@@ -87,6 +90,7 @@ impl TrainingData {
             "X must have between 1 and {MAX_FEATURES} columns, got {n_features}"
         );
         params.check(n_features)?;
+        let threads = &targets.team().reserve(threads)?;
         let layout = Layout {
             may_sort: targets.team().is_alone(),
             cache_dir: cache_dir.map(Path::to_owned),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Targets, blocks};
+use super::Targets;
 use crate::error::Result;
 use crate::threads::Threads;
 
@@ -10,7 +10,6 @@ use crate::threads::Threads;
 const SAMPLE_ROWS: usize = 100_000;
 /// The largest weight is at most 2^40 in fixed point, so that a sample's sum fits in 63 bits.
 const WEIGHT_BITS: i32 = 40;
-const TASK_ROWS: usize = 131_072;
 
 /// No row of it has weight 0.
 pub struct Sample<'a> {
@@ -22,13 +21,9 @@ pub struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     pub fn new(targets: &'a Targets, threads: &Threads) -> Result<Self> {
-        let parts = threads.map(blocks(targets.n_rows(), TASK_ROWS), |rows| {
-            let drawn = rows.filter(|&row| targets.is_sampled(row, SAMPLE_ROWS));
-            drawn.map(|row| row as u32).collect::<Vec<_>>()
-        })?;
         let exponent = WEIGHT_BITS - libm::frexp(targets.weight_totals().largest).1;
         Ok(Self {
-            rows: parts.concat(),
+            rows: targets.sampled_rows(SAMPLE_ROWS, threads)?,
             targets,
             weight_exponent: targets.weights().and(Some(exponent)),
         })

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::{MAX_ROWS, Shard, WeightTotals, blocks};
+use super::{MAX_ROWS, Order, Shard, Timeline, WeightTotals, blocks};
 use crate::error::{Result, ensure, invalid};
-use crate::kernels::keys::sort_key;
+use crate::kernels::assemble::assemble;
 use crate::kernels::{ExactSum, vectorized};
 use crate::random::Key;
 use crate::team::Team;
@@ -21,7 +21,8 @@ pub struct Targets {
     weights: Option<Vec<f64>>,
     totals: WeightTotals,
     shard: Shard,
-    queries: Option<Queries>,
+    query_ids: Option<Vec<i64>>,
+    queries: OnceLock<Order>,
     timeline: OnceLock<Timeline>,
 }
 
@@ -31,7 +32,7 @@ impl Targets {
         n_rows: usize,
         labels: Vec<f64>,
         weights: Option<Vec<f64>>,
-        query_ids: Option<&[i64]>,
+        query_ids: Option<Vec<i64>>,
     ) -> Result<Self> {
         Self::of_shard(Shard::whole(n_rows), labels, weights, query_ids)
     }
@@ -41,7 +42,7 @@ impl Targets {
         shard: Shard,
         labels: Vec<f64>,
         weights: Option<Vec<f64>>,
-        query_ids: Option<&[i64]>,
+        query_ids: Option<Vec<i64>>,
     ) -> Result<Self> {
         let n_rows = shard.n_rows();
         ensure!(
@@ -53,16 +54,16 @@ impl Targets {
             "X has {n_rows} rows but y has {} values",
             labels.len()
         );
-        for (name, length) in
-            [("sample_weight", weights.as_ref().map(Vec::len)), ("qid", query_ids.map(<[_]>::len))]
-        {
+        for (name, length) in [
+            ("sample_weight", weights.as_ref().map(Vec::len)),
+            ("qid", query_ids.as_ref().map(Vec::len)),
+        ] {
             let length = length.unwrap_or(n_rows);
             ensure!(length == n_rows, "X has {n_rows} rows but {name} has {length}");
         }
         let totals = WeightTotals::new(weights.as_deref(), &shard)?;
-        let timeline = OnceLock::new();
-        let mut targets = Self { n_rows, labels, weights, totals, shard, queries: None, timeline };
-        targets.queries = query_ids.map(|ids| Queries::new(ids, &targets));
+        let (queries, timeline) = Default::default();
+        let targets = Self { n_rows, labels, weights, totals, shard, query_ids, queries, timeline };
         targets.require("y must have no missing (NaN) labels", |label| !label.is_nan())?;
         Ok(targets)
     }
@@ -82,6 +83,11 @@ impl Targets {
 
     pub fn column(&self, column: usize) -> &[f64] {
         &self.labels[column * self.n_rows..][..self.n_rows]
+    }
+
+    /// The labels that an output predicts: its own column, or the only one.
+    pub(crate) fn labels_of(&self, output: usize) -> &[f64] {
+        self.column(output % self.n_columns())
     }
 
     pub fn weights(&self) -> Option<&[f64]> {
@@ -117,12 +123,7 @@ impl Targets {
         Ok(())
     }
 
-    /// This member's part of a fixed random sample of about `size` rows that count, or of all.
-    pub(crate) fn sampled_rows(&self, size: usize) -> impl Iterator<Item = usize> {
-        (0..self.n_rows).filter(move |&row| self.is_sampled(row, size))
-    }
-
-    /// Whether a row is among [`Self::sampled_rows`].
+    /// Whether a row is in a fixed random sample of about `size` rows that count, or of all.
     #[inline]
     pub(crate) fn is_sampled(&self, row: usize, size: usize) -> bool {
         let share = size as f64 / self.totals.n_counted as f64;
@@ -130,31 +131,55 @@ impl Targets {
             && (share >= 1.0 || Key::new(0).with(self.row_number(row)).chance(share))
     }
 
-    /// The rows that count: those with a weight above 0.
-    pub(crate) fn counted_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.n_rows).filter(|&row| self.weight(row) > 0.0)
+    /// The rows of [`Self::is_sampled`], rising.
+    pub(crate) fn sampled_rows(&self, size: usize, threads: &Threads) -> Result<Vec<u32>> {
+        let parts = threads.map(blocks(self.n_rows, TASK_ROWS), |rows| {
+            let drawn = rows.filter(|&row| self.is_sampled(row, size));
+            drawn.map(|row| row as u32).collect::<Vec<_>>()
+        })?;
+        Ok(parts.concat())
+    }
+
+    /// `item(row)` for the rows that count: those with a weight above 0.
+    pub(crate) fn map_counted<T: Copy + Send>(
+        &self,
+        threads: &Threads,
+        item: impl Fn(usize) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let item = &item;
+        let parts = threads.map(blocks(self.n_rows, TASK_ROWS), |rows| {
+            let mut counted = rows.filter(|&row| self.weight(row) > 0.0);
+            (0..counted.clone().count()).map(move |_| item(counted.next().expect("it was counted")))
+        })?;
+        assemble(parts, threads)
     }
 
     /// The queries, each of one weight. `user` names what needs them, for the error.
-    pub fn queries(&self, user: &str) -> Result<&Queries> {
-        let Some(queries) = &self.queries else {
+    pub(crate) fn queries(&self, user: &str, threads: &Threads) -> Result<&Order> {
+        let Some(ids) = &self.query_ids else {
             return Err(invalid!("{user} needs each row's query: pass qid= to fit or to Dataset"));
         };
-        match queries.unequal_rows {
-            Some([first, second]) => Err(invalid!(
-                "{user} weighs whole queries, but rows {} and {} have the same qid and the sample_weight {} and {}",
-                self.row_number(first),
-                self.row_number(second),
-                self.weight(first),
-                self.weight(second)
-            )),
-            None => Ok(queries),
-        }
+        kept(&self.queries, || {
+            let queries = Order::new(self, |row| ids[row] as u64, threads)?;
+            let Some(weights) = self.weights() else { return Ok(queries) };
+            for pair in queries.runs().flat_map(|rows| rows.windows(2)) {
+                threads.check()?;
+                let (first, second) = (pair[0] as usize, pair[1] as usize);
+                ensure!(
+                    weights[first] == weights[second],
+                    "{user} weighs whole queries, but rows {} and {} have the same qid and the sample_weight {} and {}",
+                    self.row_number(first),
+                    self.row_number(second),
+                    weights[first],
+                    weights[second]
+                );
+            }
+            Ok(queries)
+        })
     }
 
-    /// Made once, since survival metrics need it in every round.
-    pub(crate) fn timeline(&self) -> &Timeline {
-        self.timeline.get_or_init(|| Timeline::new(self))
+    pub(crate) fn timeline(&self, threads: &Threads) -> Result<&Timeline> {
+        kept(&self.timeline, || Timeline::new(self, threads))
     }
 
     /// Fails, with `rule` and the first row that breaks it, unless every label is `allowed`.
@@ -170,8 +195,12 @@ impl Targets {
     }
 
     /// Σ wᵢ value(i) / Σ wᵢ over the team, or NaN if a term is not finite.
-    pub(crate) fn mean(&self, value: impl Fn(usize) -> f64 + Sync) -> Result<f64> {
-        let mean = self.mean_by_tiles(&Threads::default(), |rows, values| {
+    pub(crate) fn mean(
+        &self,
+        threads: &Threads,
+        value: impl Fn(usize) -> f64 + Sync,
+    ) -> Result<f64> {
+        let mean = self.mean_by_tiles(threads, |rows, values| {
             values.iter_mut().zip(rows).for_each(|(cell, row)| *cell = value(row));
         })?;
         Ok(if mean.is_finite() { mean } else { f64::NAN })
@@ -207,78 +236,12 @@ impl Targets {
         self.team().sum(&mut sums)?;
         Ok(sums.into_iter().map(ExactSum::value).collect())
     }
-
-    /// Each class's share of the weight.
-    pub(crate) fn class_shares(
-        &self,
-        n_classes: usize,
-        class: impl Fn(usize) -> usize,
-    ) -> Result<Vec<f64>> {
-        let mut members = vec![Vec::new(); n_classes];
-        (0..self.n_rows).for_each(|row| members[class(row)].push(self.weight(row)));
-        let totals =
-            self.totals_of(members.iter().map(|weights| ExactSum::of(weights)).collect())?;
-        Ok(totals.into_iter().map(|total| total / self.totals.sum).collect())
-    }
 }
 
-/// The counted rows of each query, in the caller's order within it.
-pub struct Queries {
-    rows: Vec<u32>,
-    starts: Vec<usize>,
-    /// Two rows of one query whose weights differ.
-    unequal_rows: Option<[usize; 2]>,
-}
-
-impl Queries {
-    fn new(ids: &[i64], targets: &Targets) -> Self {
-        let mut rows: Vec<u32> = targets.counted_rows().map(|row| row as u32).collect();
-        rows.sort_by_cached_key(|&row| ids[row as usize]);
-        let mut starts = vec![0];
-        for query in rows.chunk_by(|&a, &b| ids[a as usize] == ids[b as usize]) {
-            starts.push(starts[starts.len() - 1] + query.len());
-        }
-        let unequal_rows = rows
-            .windows(2)
-            .map(|pair| [pair[0] as usize, pair[1] as usize])
-            .find(|&[a, b]| ids[a] == ids[b] && targets.weight(a) != targets.weight(b));
-        Self { rows, starts, unequal_rows }
-    }
-
-    /// Runs of whole queries, each with about `n_rows` rows, to share among threads.
-    pub(crate) fn batches(
-        &self,
-        n_rows: usize,
-    ) -> impl Iterator<Item = impl Iterator<Item = &[u32]> + Send> {
-        let mut rest = &self.starts[..];
-        std::iter::from_fn(move || {
-            let count = rest.partition_point(|&start| start < rest[0] + n_rows).min(rest.len() - 1);
-            let batch = rest[..=count].windows(2).map(|ends| &self.rows[ends[0]..ends[1]]);
-            rest = &rest[count..];
-            (count > 0).then_some(batch)
-        })
-    }
-}
-
-/// The order of the rows by the size of their first label, which in survival data is a time.
-pub(crate) struct Timeline {
-    /// The counted rows, earliest first.
-    pub rows: Vec<u32>,
-    /// Each row's place among the distinct times, from 1. It is 0 for rows that do not count.
-    pub places: Vec<u32>,
-    pub n_times: usize,
-}
-
-impl Timeline {
-    fn new(targets: &Targets) -> Self {
-        let key = |row: usize| (sort_key(targets.labels[row].abs()), row as u32);
-        let mut keys: Vec<_> = targets.counted_rows().map(key).collect();
-        keys.sort_unstable();
-        let (mut places, mut n_times) = (vec![0; targets.n_rows], 0);
-        for tied in keys.chunk_by(|a, b| a.0 == b.0) {
-            n_times += 1;
-            tied.iter().for_each(|&(_, row)| places[row as usize] = n_times as u32);
-        }
-        Self { rows: keys.into_iter().map(|(_, row)| row).collect(), places, n_times }
+/// What `make` gave on first use. Callers that race each make their own, so that none has to wait.
+fn kept<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
     }
 }

@@ -47,6 +47,11 @@ impl WeightTotals {
         })
     }
 
+    /// The power of two that brings the sum near 1, so that products of weights stay in range.
+    pub(crate) fn normaliser(self) -> f64 {
+        libm::ldexp(1.0, (-libm::frexp(self.sum).1).min(1000))
+    }
+
     /// Puts positive weights into fixed point, in which their sum is about 2^61 at most.
     pub(crate) fn to_whole(self) -> impl Fn(f64) -> i64 + Copy {
         let scale = libm::ldexp(1.0, (61 - libm::frexp(self.sum).1).min(1000));

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 
 use super::sample::Sample;
+use crate::data::blocks;
 use crate::error::{Result, ensure};
 use crate::kernels::keys::sort_key;
 use crate::kernels::math::ln_1p;
@@ -10,6 +11,8 @@ use crate::objective::Domain;
 
 /// Every member of a team sorts every row's prediction, which is refused past this many.
 const MAX_SHARED_ROWS: usize = 50_000_000;
+/// So many rows are read between checks for an interrupt.
+const BLOCK_ROWS: usize = 65_536;
 
 #[derive(Clone, Copy)]
 pub enum Area {
@@ -97,18 +100,22 @@ fn curve<E: Entry>(
     area: Area,
     share: impl Fn(usize) -> f64 + Sync,
 ) -> Result<Option<(f64, f64)>> {
-    let predictions = sample.output(0);
-    let mut sides = sample.threads.map([true, false], |is_positive| {
-        let (mut entries, mut count) = (vec![E::new(0, 0.0); predictions.len()], 0);
-        for (row, &prediction) in predictions.iter().enumerate() {
-            let share = if is_positive { share(row) } else { 1.0 - share(row) };
-            let weight = share * sample.targets.weight(row);
-            entries[count] = E::new(!sort_key(prediction), weight);
-            count += usize::from(weight > 0.0);
+    let (predictions, threads) = (sample.output(0), sample.threads);
+    let unit = sample.targets.weight_totals().normaliser();
+    let mut sides = threads.try_map([true, false], |is_positive| {
+        let (mut entries, mut count) = (bytemuck::zeroed_vec(predictions.len()), 0);
+        for rows in blocks(predictions.len(), BLOCK_ROWS) {
+            threads.check()?;
+            for row in rows {
+                let share = if is_positive { share(row) } else { 1.0 - share(row) };
+                let weight = share * (unit * sample.targets.weight(row));
+                entries[count] = E::new(!sort_key(predictions[row]), weight);
+                count += usize::from(weight > 0.0);
+            }
         }
         entries.truncate(count);
-        entries.sort_unstable();
-        entries
+        threads.sort_by_key(&mut entries, |&entry| entry)?;
+        Ok(entries)
     })?;
     let team = sample.targets.team();
     for entries in sides.iter_mut().filter(|_| !team.is_alone()) {
@@ -125,6 +132,7 @@ fn curve<E: Entry>(
     };
     let (mut hits, mut misses, mut total) = (0.0, 0.0, 0.0);
     for tied in positives.chunk_by(|a, b| a.key() == b.key()) {
+        threads.check()?;
         misses += negatives_below(tied[0].key());
         let new_hits: f64 = tied.iter().map(|entry| entry.weight()).sum();
         let new_misses = negatives_below(tied[0].key() + 1);

@@ -117,7 +117,11 @@ impl Metric {
         threads: &Threads,
     ) -> Result<f64> {
         self.check()?;
-        let sample = &Sample::new(targets, predictions, threads)?;
+        let sample = Sample::new(targets, predictions, threads)?;
+        targets.team().ordered(threads).run(|| self.measure(&sample))
+    }
+
+    fn measure(&self, sample: &Sample) -> Result<f64> {
         match *self {
             Self::Rmse => regression::rmse(sample),
             Self::Rmsle => regression::rmsle(sample),

@@ -16,24 +16,24 @@ pub fn mean(
     gain: Gain,
     top: Option<usize>,
     empty: f64,
-    measure: fn(&mut Ranking, usize) -> f64,
+    measure: fn(&mut Ranking, usize) -> Result<f64>,
 ) -> Result<f64> {
     let (targets, scores) = (sample.targets, sample.only_output(Domain::Finite)?);
     sample.check_pairing()?;
-    let queries = targets.queries("it")?;
+    let queries = targets.queries("it", sample.threads)?;
     metric.check_labels(gain, targets)?;
-    let parts = sample.threads.map(queries.batches(TASK_ROWS), |batch| {
-        let mut ranking = Ranking::default();
+    let parts = sample.threads.try_map(queries.batches(TASK_ROWS), |batch| {
+        let mut ranking = Ranking::new(sample.threads);
         let weighed = batch.map(|rows| {
-            ranking.load(rows, scores, |row| metric.worth(gain, targets.labels()[row]));
+            ranking.load(rows, scores, |row| metric.worth(gain, targets.labels()[row]))?;
             let mut value = empty;
             if ranking.items.iter().any(|item| item.worth > 0.0) {
-                value = measure(&mut ranking, top.unwrap_or(usize::MAX).min(rows.len()));
+                value = measure(&mut ranking, top.unwrap_or(usize::MAX).min(rows.len()))?;
             }
             let weight = targets.weight(rows[0] as usize);
-            [weight * value, weight]
+            Ok([weight * value, weight])
         });
-        ExactSum::over(&weighed.collect::<Vec<_>>(), |&terms| terms)
+        Ok(ExactSum::over(&weighed.collect::<Result<Vec<_>>>()?, |&terms| terms))
     })?;
     let sums = [0, 1].map(|at| parts.iter().map(|part| part[at]).sum());
     let totals = targets.totals_of(sums.to_vec())?;
@@ -50,9 +50,13 @@ struct Tie {
 }
 
 /// Σ term(place, its discount, the tie that covers it) over the first `top` places.
-fn sum_places(ranking: &mut Ranking, top: usize, term: impl Fn(usize, f64, Tie) -> f64) -> f64 {
-    ranking.keep_first(top);
-    ranking.sort();
+fn sum_places(
+    ranking: &mut Ranking,
+    top: usize,
+    term: impl Fn(usize, f64, Tie) -> f64,
+) -> Result<f64> {
+    ranking.keep_first(top)?;
+    ranking.sort()?;
     let (mut first_place, mut worth_before, mut total) = (0, 0.0, 0.0);
     for items in ranking.items.chunk_by(|a, b| a.score == b.score) {
         let worth: f64 = items.iter().map(|item| item.worth).sum();
@@ -65,25 +69,25 @@ fn sum_places(ranking: &mut Ranking, top: usize, term: impl Fn(usize, f64, Tie) 
         }
         (first_place, worth_before) = (end, worth_before + worth);
     }
-    total
+    Ok(total)
 }
 
-pub fn ndcg(ranking: &mut Ranking, top: usize) -> f64 {
-    let ideal = ranking.ideal_gain(top);
-    sum_places(ranking, top, |_, discount, tie| tie.worth / tie.count * discount) / ideal
+pub fn ndcg(ranking: &mut Ranking, top: usize) -> Result<f64> {
+    let ideal = ranking.ideal_gain(top)?;
+    Ok(sum_places(ranking, top, |_, discount, tie| tie.worth / tie.count * discount)? / ideal)
 }
 
-pub fn average_precision(ranking: &mut Ranking, top: usize) -> f64 {
+pub fn average_precision(ranking: &mut Ranking, top: usize) -> Result<f64> {
     let n_relevant: f64 = ranking.items.iter().map(|item| item.worth).sum();
     let total = sum_places(ranking, top, |place, _, tie| {
         // Given a relevant row here, each earlier place of the tie has one with this chance.
         let chance = (tie.worth - 1.0) / (tie.count - 1.0).max(1.0);
         let hits = tie.worth_before + 1.0 + (place - tie.first_place) as f64 * chance;
         tie.worth / tie.count * hits / (place + 1) as f64
-    });
-    total / n_relevant.min(top as f64)
+    })?;
+    Ok(total / n_relevant.min(top as f64))
 }
 
-pub fn precision(ranking: &mut Ranking, top: usize) -> f64 {
-    sum_places(ranking, top, |_, _, tie| tie.worth / tie.count) / top as f64
+pub fn precision(ranking: &mut Ranking, top: usize) -> Result<f64> {
+    Ok(sum_places(ranking, top, |_, _, tie| tie.worth / tie.count)? / top as f64)
 }

@@ -3,7 +3,8 @@
 //! The start and the leaves are exact medians. The trees are shaped by the loss with its corner
 //! rounded off, since bare signs make rows that are already fitted as loud as the rest.
 
-use super::pointwise::{Pointwise, margins_of};
+use super::column::centres;
+use super::pointwise::Pointwise;
 use super::{Centre, Derivatives, Domain, Location, Objective, Start, Stepping, Values};
 use crate::data::Targets;
 use crate::error::Result;
@@ -17,13 +18,13 @@ const SAMPLE_ROWS: usize = 100_000;
 
 pub struct AbsoluteError {
     n_outputs: usize,
-    sample: Vec<usize>,
+    sample: Vec<u32>,
 }
 
 impl AbsoluteError {
-    pub fn new(targets: &Targets) -> Result<Self> {
+    pub fn new(targets: &Targets, threads: &Threads) -> Result<Self> {
         RoundedCorner { width: 0.0 }.check(targets)?;
-        let sample = targets.sampled_rows(SAMPLE_ROWS).collect();
+        let sample = targets.sampled_rows(SAMPLE_ROWS, threads)?;
         Ok(Self { n_outputs: targets.n_columns(), sample })
     }
 }
@@ -69,9 +70,9 @@ impl Objective for AbsoluteError {
     ) -> Result<()> {
         let outputs =
             || targets.labels().chunks(targets.n_rows()).zip(scores.chunks(targets.n_rows()));
-        let errors = threads.map(outputs(), |(labels, scores)| {
+        let errors = threads.try_map(outputs(), |(labels, scores)| {
             let error = |row: usize| (scores[row] - labels[row]).abs();
-            Values::new(targets, self.sample.iter().copied(), error)
+            Values::new(targets, &self.sample, error, threads)
         })?;
         let typical = Centre::MEDIAN.of_each(errors, targets, threads)?;
         let tasks = outputs().zip(out.chunks_mut(targets.n_rows())).zip(typical);
@@ -81,13 +82,8 @@ impl Objective for AbsoluteError {
         Ok(())
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
-        let median = |(output, margin)| {
-            let labels = targets.column(output);
-            Centre::MEDIAN.of_labels(targets, |row| labels[row], margin)
-        };
-        let outputs = (0..self.n_outputs).zip(margins_of(targets, margin));
-        outputs.map(median).collect::<Result<_>>().map(Start::Known)
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, threads: &Threads) -> Result<Start> {
+        centres(self, self.n_outputs, targets, margin, threads)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -102,9 +98,5 @@ impl Objective for AbsoluteError {
 impl Location for AbsoluteError {
     fn centre(&self, _output: usize) -> Centre {
         Centre::MEDIAN
-    }
-
-    fn column(&self, output: usize) -> usize {
-        output
     }
 }

@@ -1,11 +1,11 @@
 //! The accelerated failure time model: ln T = score + scale · z, for censored times T.
 
 use super::distribution::{Distribution, Surprise};
-use super::pointwise::margin_of;
 use super::{Derivatives, LEAST_CURVATURE, LOG_LINK_CAP, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::math::ln;
+use crate::memory::tabulate;
 use crate::model::Link;
 use crate::threads::Threads;
 
@@ -56,9 +56,9 @@ pub struct Aft {
 }
 
 impl Aft {
-    pub fn new(model: TimeModel, targets: &Targets) -> Result<Self> {
+    pub fn new(model: TimeModel, targets: &Targets, threads: &Threads) -> Result<Self> {
         let [lower, upper] = bounds(targets)?;
-        let log_bounds = lower.iter().zip(upper).map(|(&low, &high)| [ln(low), ln(high)]).collect();
+        let log_bounds = tabulate(lower.len(), threads, |row| [ln(lower[row]), ln(upper[row])])?;
         Ok(Self { model, log_bounds })
     }
 }
@@ -92,10 +92,11 @@ impl Objective for Aft {
         Ok(())
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, threads: &Threads) -> Result<Start> {
         let finite_bound = |row: usize| self.log_bounds[row].into_iter().find(|at| at.is_finite());
+        let margin = |row: usize| margin.map_or(0.0, |margin| margin[row]);
         let typical =
-            targets.mean(|row| finite_bound(row).unwrap_or(0.0) - margin_of(margin, row))?;
+            targets.mean(threads, |row| finite_bound(row).unwrap_or(0.0) - margin(row))?;
         Ok(Start::SearchFrom(vec![typical]))
     }
 

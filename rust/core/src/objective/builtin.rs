@@ -13,6 +13,7 @@ use super::regression::{Huber, PseudoHuber, Quantiles, SquaredError, UnlinkedSqu
 use super::{Distribution, Domain, Gain, Objective, RankMetric};
 use crate::data::Targets;
 use crate::error::{Result, ensure};
+use crate::threads::Threads;
 
 /// A built-in objective. `docs/objectives.md` describes each, but for the fields and variants
 /// that exist to reproduce XGBoost.
@@ -70,11 +71,29 @@ impl Builtin {
     /// The objective for `targets`, whose labels must be in its domain.
     ///
     /// `n_outputs` is given when a model already has them, as for an evaluation set.
-    pub fn bind(&self, targets: &Targets, n_outputs: Option<usize>) -> Result<Box<dyn Objective>> {
+    pub fn bind(
+        &self,
+        targets: &Targets,
+        n_outputs: Option<usize>,
+        threads: &Threads,
+    ) -> Result<Box<dyn Objective>> {
         self.check()?;
-        let objective: Box<dyn Objective> = match *self {
+        let build = || self.build(targets, n_outputs, threads);
+        let objective = targets.team().ordered(threads).run(build)?;
+        let (found, known) = (objective.n_outputs(), n_outputs.unwrap_or(objective.n_outputs()));
+        ensure!(found == known, "y gives {found} outputs, but the model has {known}");
+        Ok(objective)
+    }
+
+    fn build(
+        &self,
+        targets: &Targets,
+        n_outputs: Option<usize>,
+        threads: &Threads,
+    ) -> Result<Box<dyn Objective>> {
+        Ok(match *self {
             Self::SquaredError => per_label(SquaredError, targets)?,
-            Self::AbsoluteError => Box::new(AbsoluteError::new(targets)?),
+            Self::AbsoluteError => Box::new(AbsoluteError::new(targets, threads)?),
             Self::Huber { delta } => per_label(Huber { delta }, targets)?,
             Self::Quantile { ref quantiles } => Quantiles::bind(quantiles, targets)?,
             Self::SquaredLogError => per_label(SquaredLogError, targets)?,
@@ -87,21 +106,18 @@ impl Builtin {
                 Box::new(Softmax::new(n_outputs.or(n_classes), hessian_factor, targets)?)
             }
             Self::Lambdarank { metric, gain, top, normalize } => {
-                Box::new(Ranker::new(Some(metric), gain, top, normalize, targets)?)
+                Box::new(Ranker::new(Some(metric), gain, top, normalize, targets, threads)?)
             }
             Self::Pairwise { top, normalize } => {
-                Box::new(Ranker::new(None, Gain::Linear, top, normalize, targets)?)
+                Box::new(Ranker::new(None, Gain::Linear, top, normalize, targets, threads)?)
             }
-            Self::Cox => Box::new(Cox::new(targets)?),
+            Self::Cox => Box::new(Cox::new(targets, threads)?),
             Self::Aft { distribution, scale } => {
-                Box::new(Aft::new(TimeModel { distribution, scale }, targets)?)
+                Box::new(Aft::new(TimeModel { distribution, scale }, targets, threads)?)
             }
             Self::PseudoHuber { delta } => per_label(PseudoHuber { delta }, targets)?,
             Self::UnlinkedSquaredLogError => per_label(UnlinkedSquaredLogError, targets)?,
-        };
-        let (found, known) = (objective.n_outputs(), n_outputs.unwrap_or(objective.n_outputs()));
-        ensure!(found == known, "y gives {found} outputs, but the model has {known}");
-        Ok(objective)
+        })
     }
 
     /// Fails, naming the setting and its range, unless all are valid.

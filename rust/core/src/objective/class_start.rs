@@ -6,6 +6,7 @@
 use crate::data::Targets;
 use crate::error::Result;
 use crate::kernels::math::ln_1p;
+use crate::memory;
 use crate::model::Link;
 use crate::threads::Threads;
 
@@ -54,10 +55,10 @@ impl<'a> Probabilities<'a> {
         start: &[f64],
         threads: &'a Threads,
     ) -> Result<Self> {
-        let mut values = margin.to_vec();
-        for (scores, start) in values.chunks_mut(targets.n_rows()).zip(start) {
+        let mut values = memory::copy(margin, threads)?;
+        threads.map(values.chunks_mut(targets.n_rows()).zip(start), |(scores, start)| {
             scores.iter_mut().for_each(|score| *score += start);
-        }
+        })?;
         Link::Softmax.apply(&mut values, targets.n_rows(), threads)?;
         Ok(Self { targets, values, threads })
     }
@@ -65,19 +66,19 @@ impl<'a> Probabilities<'a> {
     /// Each class's weighted mean of `term(probability, row, class)`.
     fn class_means(&self, term: impl Fn(f64, usize, usize) -> f64 + Sync) -> Result<Vec<f64>> {
         let classes = self.values.chunks(self.targets.n_rows()).enumerate();
-        self.targets
-            .team()
-            .ordered(self.threads)
-            .try_map(classes, |(class, p)| self.targets.mean(|row| term(p[row], row, class)))
+        let Self { targets, threads, .. } = *self;
+        let mean = |(class, p): (_, &[f64])| targets.mean(threads, |row| term(p[row], row, class));
+        targets.team().ordered(threads).try_map(classes, mean)
     }
 
     /// Each row's expectation of a value for each class.
-    fn expectations(&self, by_class: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    fn expectations(&self, by_class: impl IntoIterator<Item = f64>) -> Result<Vec<f64>> {
         let mut sums = vec![0.0; self.targets.n_rows()];
         for (p, value) in self.values.chunks(sums.len()).zip(by_class) {
+            self.threads.check()?;
             sums.iter_mut().zip(p).for_each(|(sum, p)| *sum += p * value);
         }
-        sums
+        Ok(sums)
     }
 
     /// Newton's step, halved until it lowers the loss.
@@ -88,9 +89,8 @@ impl<'a> Probabilities<'a> {
         let shares = std::iter::successors(Some(first), |share| Some(share / 2.0));
         let steps = shares.map(|share| full.iter().map(|step| step * share).collect::<Vec<_>>());
         for step in steps.take(MAX_HALVINGS) {
-            self.threads.check()?;
-            let growth = self.expectations(step.iter().map(|&step| libm::expm1(step)));
-            if self.targets.mean(|row| ln_1p(growth[row]))? < dot(observed, &step) {
+            let growth = self.expectations(step.iter().map(|&step| libm::expm1(step)))?;
+            if self.targets.mean(self.threads, |row| ln_1p(growth[row]))? < dot(observed, &step) {
                 return Ok(Some(step));
             }
         }
@@ -105,7 +105,7 @@ impl<'a> Probabilities<'a> {
         let small_enough = 1e-6 * size;
         // Adding to all classes alike changes nothing, so there is one direction fewer.
         for _ in 0..MAX_DIRECTIONS.min(rest.len() - 1) {
-            let expected = self.expectations(direction.iter().copied());
+            let expected = self.expectations(direction.iter().copied())?;
             let bent = self.class_means(|p, row, class| p * (direction[class] - expected[row]))?;
             let length = size / dot(&direction, &bent);
             if !(length.is_finite() && length > 0.0) {

@@ -1,11 +1,12 @@
 //! Losses for class labels.
 
+use super::column::Column;
 use super::pointwise::Pointwise;
 use super::{Centre, Derivatives, Domain, Objective, Start, class_start};
 use crate::data::{Targets, row_blocks};
 use crate::error::{Result, ensure};
 use crate::kernels::math::sigmoid_pair;
-use crate::kernels::vectorized;
+use crate::kernels::{ExactSum, vectorized};
 use crate::model::{Link, MAX_OUTPUTS};
 use crate::threads::Threads;
 
@@ -28,13 +29,8 @@ impl Pointwise for Logistic {
         Derivatives { g: p * (1.0 - label) - q * label, h: p * q }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        let share = margin.is_none().then(|| targets.mean(|row| labels[row])).transpose()?;
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        let share = (!column.has_margin()).then(|| column.mean(|label, _| label)).transpose()?;
         let share = share.map(|share| share.clamp(LEAST_SHARE, 1.0 - LEAST_SHARE));
         Ok(share.map(|share| libm::log(share / (1.0 - share))))
     }
@@ -59,14 +55,9 @@ impl Pointwise for Hinge {
     }
 
     /// The slope sets out at minus the weight of class 1, and each row's kink adds its weight.
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        let centre = Centre::Quantile(targets.mean(|row| labels[row])?);
-        centre.of_labels(targets, |row| 2.0 * labels[row] - 1.0, margin).map(Some)
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        let centre = Centre::Quantile(column.mean(|label, _| label)?);
+        column.centre(centre, |label| 2.0 * label - 1.0).map(Some)
     }
 }
 
@@ -94,6 +85,18 @@ impl Softmax {
         let n_classes = n_classes.unwrap_or(targets.team().merged(largest, usize::max)? + 1);
         let factor = factor.unwrap_or(n_classes as f64 / (n_classes - 1) as f64);
         Ok(Self { n_classes, factor })
+    }
+
+    /// Each class's share of the weight, or [`LEAST_SHARE`].
+    fn shares(&self, targets: &Targets, threads: &Threads) -> Result<Vec<f64>> {
+        let mut members = vec![Vec::new(); self.n_classes];
+        for (row, &class) in targets.labels().iter().enumerate() {
+            threads.check()?;
+            members[class as usize].push(targets.weight(row));
+        }
+        let totals = targets.totals_of(threads.map(members, |weights| ExactSum::of(&weights))?)?;
+        let whole = targets.weight_totals().sum;
+        Ok(totals.into_iter().map(|total| (total / whole).max(LEAST_SHARE)).collect())
     }
 }
 
@@ -139,13 +142,9 @@ impl Objective for Softmax {
     }
 
     fn start(&self, targets: &Targets, margin: Option<&[f64]>, threads: &Threads) -> Result<Start> {
-        let labels = targets.labels();
-        let mut observed = targets.class_shares(self.n_classes, |row| labels[row] as usize)?;
-        observed.iter_mut().for_each(|share| *share = share.max(LEAST_SHARE));
+        let observed = self.shares(targets, threads)?;
         let start = match margin {
-            Some(margin) => {
-                threads.run(|| class_start::solve(targets, margin, &observed, threads))?
-            }
+            Some(margin) => class_start::solve(targets, margin, &observed, threads)?,
             None => observed.into_iter().map(libm::log).collect(),
         };
         let centre = start.iter().sum::<f64>() / self.n_classes as f64;

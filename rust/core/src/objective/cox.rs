@@ -1,12 +1,15 @@
 //! Cox's partial likelihood, with Breslow's rule for tied times.
 
 use super::{Derivatives, Domain, LOG_LINK_CAP, Objective, Start, Stepping};
-use crate::data::Targets;
+use crate::data::{Targets, blocks};
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::math::exp;
 use crate::kernels::vectorized;
+use crate::memory::{self, tabulate};
 use crate::model::Link;
 use crate::threads::Threads;
+
+const TASK_ROWS: usize = 16_384;
 
 /// Right-censored times: two columns of time and event, or one whose censored times are negated.
 pub struct Events<'a> {
@@ -34,6 +37,15 @@ impl<'a> Events<'a> {
         }
     }
 
+    /// Fails unless a row that counts ends in an event.
+    pub fn require_one(&self, targets: &Targets) -> Result<()> {
+        ensure!(
+            (0..targets.n_rows()).any(|row| self.happened(row) && targets.weight(row) > 0.0),
+            "cox needs an event, but every row of y is censored"
+        );
+        Ok(())
+    }
+
     pub fn time(&self, row: usize) -> f64 {
         self.times[row].abs()
     }
@@ -44,42 +56,46 @@ impl<'a> Events<'a> {
 }
 
 /// For each place on the timeline, Σ w · value(row) over the rows there. Place 0 has nothing.
-fn totals_by_time(targets: &Targets, value: impl Fn(usize) -> f64) -> Vec<f64> {
-    let timeline = targets.timeline();
-    let mut totals = vec![0.0; timeline.n_times + 1];
-    for (row, &place) in timeline.places.iter().enumerate() {
-        totals[place as usize] += targets.weight(row) * value(row);
+fn totals_by_time(
+    targets: &Targets,
+    value: impl Fn(usize) -> f64,
+    threads: &Threads,
+) -> Result<Vec<f64>> {
+    let timeline = targets.timeline(threads)?;
+    let mut totals = vec![0.0; timeline.order.runs().len() + 1];
+    for rows in blocks(targets.n_rows(), TASK_ROWS) {
+        threads.check()?;
+        for (row, &place) in rows.clone().zip(&timeline.places[rows]) {
+            totals[place as usize] += targets.weight(row) * value(row);
+        }
     }
     totals[0] = 0.0;
-    totals
+    Ok(totals)
 }
 
 /// For each place on the timeline, Σ w · hazard over the rows still at risk.
-pub fn risk_sets(targets: &Targets, hazards: &[f64]) -> Vec<f64> {
-    let (mut totals, mut later) = (totals_by_time(targets, |row| hazards[row]), 0.0);
+pub fn risk_sets(targets: &Targets, hazards: &[f64], threads: &Threads) -> Result<Vec<f64>> {
+    let (mut totals, mut later) = (totals_by_time(targets, |row| hazards[row], threads)?, 0.0);
     for total in totals.iter_mut().rev() {
         later += *total;
         *total = later;
     }
-    totals
+    Ok(totals)
 }
 
 pub struct Cox {
     /// For each place on the timeline, the weight of its events.
-    pub event_weights: Vec<f64>,
+    event_weights: Vec<f64>,
     /// For each row, whether it ends in an event.
-    pub happened: Vec<bool>,
+    happened: Vec<bool>,
 }
 
 impl Cox {
-    pub fn new(targets: &Targets) -> Result<Self> {
+    pub fn new(targets: &Targets, threads: &Threads) -> Result<Self> {
         let events = Events::new(targets)?;
-        let happened: Vec<bool> = (0..targets.n_rows()).map(|row| events.happened(row)).collect();
-        let event_weights = totals_by_time(targets, |row| f64::from(happened[row]));
-        ensure!(
-            event_weights.iter().any(|&weight| weight > 0.0),
-            "cox needs an event, but every row of y is censored"
-        );
+        events.require_one(targets)?;
+        let happened = tabulate(targets.n_rows(), threads, |row| events.happened(row))?;
+        let event_weights = totals_by_time(targets, |row| f64::from(happened[row]), threads)?;
         Ok(Self { event_weights, happened })
     }
 }
@@ -100,24 +116,32 @@ impl Objective for Cox {
         targets: &Targets,
         scores: &[f64],
         out: &mut [Derivatives],
-        _threads: &Threads,
+        threads: &Threads,
     ) -> Result<()> {
         const LEAST_LOG_HAZARD: f64 = -600.0;
-        let largest = targets.counted_rows().map(|row| scores[row]).fold(f64::MIN, f64::max);
-        let mut hazards = scores.to_vec();
-        vectorized!(for hazard in &mut hazards {
-            *hazard = exp((*hazard - largest).max(LEAST_LOG_HAZARD));
-        });
-        let (mut baseline, mut cumulative) = (risk_sets(targets, &hazards), 0.0);
+        let counted = scores.iter().enumerate().filter(|&(row, _)| targets.weight(row) > 0.0);
+        let largest = counted.fold(f64::MIN, |largest, (_, &score)| largest.max(score));
+        let mut hazards = memory::copy(scores, threads)?;
+        threads.map(hazards.chunks_mut(TASK_ROWS), |hazards| {
+            vectorized!(for hazard in hazards {
+                *hazard = exp((*hazard - largest).max(LEAST_LOG_HAZARD));
+            });
+        })?;
+        let (mut baseline, mut cumulative) = (risk_sets(targets, &hazards, threads)?, 0.0);
         for (cell, events) in baseline.iter_mut().zip(&self.event_weights) {
             cumulative += events / *cell;
             *cell = cumulative;
         }
-        let rows = hazards.iter().zip(&targets.timeline().places).zip(&self.happened);
-        for (out, ((hazard, &place), &happened)) in out.iter_mut().zip(rows) {
-            let expected = hazard * baseline[place as usize];
-            *out = Derivatives { g: expected - f64::from(happened), h: expected };
-        }
+        let places = &targets.timeline(threads)?.places;
+        threads.map(
+            blocks(out.len(), TASK_ROWS).zip(out.chunks_mut(TASK_ROWS)),
+            |(rows, out)| {
+                for (row, out) in rows.zip(out) {
+                    let expected = hazards[row] * baseline[places[row] as usize];
+                    *out = Derivatives { g: expected - f64::from(self.happened[row]), h: expected };
+                }
+            },
+        )?;
         Ok(())
     }
 

@@ -3,17 +3,18 @@
 //! A team's members each hold a part of every group. Weights are whole numbers, so that a result
 //! depends only on which values a group has.
 
-use super::pointwise::margin_of;
 use crate::data::Targets;
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::kernels::keys::{from_sort_key, sort_key};
+use crate::memory::tabulate;
 use crate::team::Team;
 use crate::threads::Threads;
 
 /// Weights that balance to within this share of their total are equal but for rounding.
 const BALANCED: f64 = 1e-11;
 const MAX_HUBER_STEPS: usize = 100;
+const TASK_PAIRS: usize = 65_536;
 
 /// A value's sort key, and its weight.
 type Pair = (u64, i64);
@@ -34,28 +35,30 @@ pub struct Values(Vec<Pair>);
 impl Values {
     pub fn new(
         targets: &Targets,
-        rows: impl Iterator<Item = usize>,
-        value: impl Fn(usize) -> f64,
-    ) -> Self {
-        let whole = targets.weight_totals().to_whole();
-        Self(rows.map(|row| (sort_key(value(row)), whole(targets.weight(row)))).collect())
+        rows: &[u32],
+        value: impl Fn(usize) -> f64 + Sync,
+        threads: &Threads,
+    ) -> Result<Self> {
+        let pair = pairing(targets, value);
+        tabulate(rows.len(), threads, |at| pair(rows[at] as usize)).map(Self)
     }
+
+    pub fn of_all(
+        targets: &Targets,
+        value: impl Fn(usize) -> f64 + Sync,
+        threads: &Threads,
+    ) -> Result<Self> {
+        targets.map_counted(threads, pairing(targets, value)).map(Self)
+    }
+}
+
+fn pairing(targets: &Targets, value: impl Fn(usize) -> f64) -> impl Fn(usize) -> Pair {
+    let whole = targets.weight_totals().to_whole();
+    move |row| (sort_key(value(row)), whole(targets.weight(row)))
 }
 
 impl Centre {
     pub const MEDIAN: Self = Self::Quantile(0.5);
-
-    /// The centre of every row's label less its margin.
-    pub fn of_labels(
-        self,
-        targets: &Targets,
-        label: impl Fn(usize) -> f64,
-        margin: Option<&[f64]>,
-    ) -> Result<f64> {
-        let residual = |row| label(row) - margin_of(margin, row);
-        let all = Values::new(targets, targets.counted_rows(), residual);
-        Ok(self.of_each(vec![all], targets, &Threads::default())?[0])
-    }
 
     /// The centre of each group, of which some member must hold a value.
     pub fn of_each(
@@ -89,8 +92,9 @@ fn quantiles(
     let part = |total: i64, share: f64| ((share * total as f64) as i64).min(total).max(1);
     let wanted = totals.iter().map(|&total| part(total, share - BALANCED));
     let keys = match team.is_alone() {
-        true => threads
-            .map(groups.iter_mut().zip(wanted), |(group, wanted)| select(&mut group.0, wanted))?,
+        true => threads.try_map(groups.iter_mut().zip(wanted), |(group, wanted)| {
+            select(&mut group.0, wanted, threads)
+        })?,
         false => select_by_digits(groups, wanted.collect(), team, threads)?,
     };
     // The weight up to and including each key, and the next key.
@@ -110,14 +114,16 @@ fn quantiles(
 }
 
 /// The least key that has the `wanted` weight at or below it.
-fn select(mut pairs: &mut [Pair], mut wanted: i64) -> u64 {
+fn select(mut pairs: &mut [Pair], mut wanted: i64, threads: &Threads) -> Result<u64> {
     let (mut weight, mut interpolates) = (weight_of(pairs), true);
     loop {
         // Interpolation is right first time for equal weights, and halving bounds the work.
         let position = if interpolates { wanted as f64 / weight as f64 } else { 0.5 };
         let guess = ((position * pairs.len() as f64) as usize).min(pairs.len() - 1);
         interpolates = !interpolates;
-        let (below, pivot, above) = pairs.select_nth_unstable_by_key(guess, |pair| pair.0);
+        threads.select_by_key(pairs, guess, |pair| pair.0)?;
+        let (below, rest) = pairs.split_at_mut(guess);
+        let (pivot, above) = (rest[0], &mut rest[1..]);
         let before = weight_of(below);
         let through = before + pivot.1;
         if before >= wanted {
@@ -125,7 +131,7 @@ fn select(mut pairs: &mut [Pair], mut wanted: i64) -> u64 {
         } else if through < wanted {
             (pairs, weight, wanted) = (above, weight - through, wanted - through);
         } else {
-            return pivot.0;
+            return Ok(pivot.0);
         }
     }
 }
@@ -172,13 +178,16 @@ fn huber(
     let mut brackets = vec![[-delta, 0.0, delta]; groups.len()];
     let mut open: Vec<usize> = (0..groups.len()).collect();
     for _ in 0..MAX_HUBER_STEPS {
-        let sums = threads.map(&open, |&at| {
-            ExactSum::over(&groups[at].0, |&(key, weight)| {
+        let sums = threads.try_map(&open, |&at| {
+            let terms = |&(key, weight): &Pair| {
                 let residual = (from_sort_key(key) - medians[at]) - brackets[at][1];
                 let weight = weight as f64 * WEIGHT_UNIT;
                 let pull = weight * residual.max(-delta).min(delta);
                 [pull, pull.abs(), f64::from(residual.abs() <= delta) * weight]
-            })
+            };
+            let tasks = groups[at].0.chunks(TASK_PAIRS);
+            let parts = threads.map(tasks, |pairs| ExactSum::over(pairs, terms))?;
+            Ok([0, 1, 2].map(|term| parts.iter().map(|part| part[term]).sum()))
         })?;
         let totals = targets.totals_of(sums.into_flattened())?;
         let mut totals = totals.as_chunks().0.iter();

@@ -1,8 +1,8 @@
 //! Losses for counts and amounts, whose prediction is μ = e^score.
 
-use super::pointwise::{Pointwise, margin_of};
+use super::column::Column;
+use super::pointwise::Pointwise;
 use super::{Derivatives, Domain, LEAST_CURVATURE, Stepping};
-use crate::data::Targets;
 use crate::error::Result;
 use crate::kernels::math::{exp, ln, ln_1p, sigmoid_pair, softplus};
 use crate::model::Link;
@@ -15,20 +15,17 @@ fn score_of_mean(mean: f64) -> f64 {
 }
 
 /// ln(Σ w y e^((1 − p) m) / Σ w e^((2 − p) m)), the best constant for the power p and margins m.
-fn tweedie_start(
-    power: f64,
-    targets: &Targets,
-    labels: &[f64],
-    margin: Option<&[f64]>,
-) -> Result<f64> {
-    if margin.is_none() {
-        return targets.mean(|row| labels[row]).map(score_of_mean);
+/// Margins too far apart for these powers leave it to a search.
+fn tweedie_start(power: f64, column: &Column) -> Result<Option<f64>> {
+    if !column.has_margin() {
+        return Ok(Some(score_of_mean(column.mean(|label, _| label)?)));
     }
     // Centred margins keep the powers in range.
-    let centre = targets.mean(|row| margin_of(margin, row))?;
-    let raised = |row: usize, power: f64| exp(power * (margin_of(margin, row) - centre));
-    let observed = targets.mean(|row| labels[row] * raised(row, 1.0 - power))?;
-    Ok(score_of_mean(observed / targets.mean(|row| raised(row, 2.0 - power))?) - centre)
+    let centre = column.mean(|_, margin| margin)?;
+    let raised = |margin: f64, power: f64| exp(power * (margin - centre));
+    let observed = column.mean(|label, margin| label * raised(margin, 1.0 - power))?;
+    let mean = observed / column.mean(|_, margin| raised(margin, 2.0 - power))?;
+    Ok((!mean.is_nan()).then(|| score_of_mean(mean) - centre))
 }
 
 /// μ − y ln μ
@@ -60,13 +57,8 @@ impl Pointwise for Poisson {
         Derivatives { g: mean - label, h: (self.of_mean * mean).max(self.of_label * label) }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        tweedie_start(1.0, targets, labels, margin).map(Some)
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        tweedie_start(1.0, column)
     }
 }
 
@@ -86,13 +78,8 @@ impl Pointwise for Gamma {
         Derivatives { g: 1.0 - ratio, h: ratio.max(LEAST_CURVATURE) }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        tweedie_start(2.0, targets, labels, margin).map(Some)
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        tweedie_start(2.0, column)
     }
 }
 
@@ -115,13 +102,8 @@ impl Pointwise for Tweedie {
         Derivatives { g: expected - observed, h: rising * expected + falling * observed }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        tweedie_start(self.power, targets, labels, margin).map(Some)
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        tweedie_start(self.power, column)
     }
 
     /// A leaf of zeros steps down by 1 / (2 − p) however low it already is, and a later amount
@@ -147,13 +129,8 @@ impl Pointwise for SquaredLogError {
         Derivatives { g: (softplus(score) - ln_1p(label)) * slope, h: slope * slope }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        let mean = margin.is_none().then(|| targets.mean(|row| ln_1p(labels[row]))).transpose()?;
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        let mean = (!column.has_margin()).then(|| column.mean(|y, _| ln_1p(y))).transpose()?;
         Ok(mean.map(libm::expm1).map(score_of_mean))
     }
 

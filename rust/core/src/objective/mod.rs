@@ -5,6 +5,7 @@ pub(crate) mod aft;
 mod builtin;
 mod class_start;
 mod classification;
+mod column;
 pub(crate) mod cox;
 mod distribution;
 mod domain;
@@ -108,7 +109,4 @@ pub enum Stepping<'a> {
 pub trait Location: Sync {
     /// The constant with the least loss for some residuals.
     fn centre(&self, output: usize) -> Centre;
-
-    /// The label column that an output predicts.
-    fn column(&self, output: usize) -> usize;
 }

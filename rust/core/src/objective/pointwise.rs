@@ -1,5 +1,6 @@
 //! Losses of one label and one score, with an output for each label column.
 
+use super::column::Column;
 use super::{Derivatives, Domain, LOG_LINK_CAP, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::Result;
@@ -24,12 +25,7 @@ pub trait Pointwise: Send + Sync {
     fn derivatives(&self, label: f64, score: f64) -> Derivatives;
 
     /// The best constant for one column, if it has a closed form.
-    fn start(
-        &self,
-        _targets: &Targets,
-        _labels: &[f64],
-        _margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
+    fn start(&self, _: &Column) -> Result<Option<f64>> {
         Ok(None)
     }
 
@@ -59,20 +55,6 @@ pub trait Pointwise: Send + Sync {
         })?;
         Ok(())
     }
-}
-
-/// Each output's base margins in turn, without end.
-pub fn margins_of<'a>(
-    targets: &Targets,
-    margin: Option<&'a [f64]>,
-) -> impl Iterator<Item = Option<&'a [f64]>> {
-    let mut outputs = margin.unwrap_or_default().chunks(targets.n_rows());
-    std::iter::repeat_with(move || outputs.next())
-}
-
-/// A row's base margin, which is 0 if there are none.
-pub fn margin_of(margin: Option<&[f64]>, row: usize) -> f64 {
-    margin.map_or(0.0, |margin| margin[row])
 }
 
 struct PerLabel<L> {
@@ -105,10 +87,9 @@ impl<L: Pointwise> Objective for PerLabel<L> {
         self.loss.fill(targets.labels(), scores, out, threads)
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
-        let start = |(output, margin)| self.loss.start(targets, targets.column(output), margin);
-        let outputs = (0..self.n_outputs).zip(margins_of(targets, margin));
-        let known: Option<Vec<f64>> = outputs.map(start).collect::<Result<_>>()?;
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, threads: &Threads) -> Result<Start> {
+        let start = |output| self.loss.start(&Column::new(targets, output, margin, threads));
+        let known: Option<Vec<f64>> = (0..self.n_outputs).map(start).collect::<Result<_>>()?;
         Ok(known.map_or(Start::SearchFrom(vec![0.0; self.n_outputs]), Start::Known))
     }
 

@@ -6,6 +6,7 @@ use super::{Derivatives, Domain, Objective, Start};
 use crate::data::Targets;
 use crate::error::{Result, ensure};
 use crate::kernels::math::{exp, ln_1p};
+use crate::memory::tabulate;
 use crate::model::Link;
 use crate::threads::Threads;
 
@@ -23,7 +24,7 @@ pub struct Ranker {
 
 #[derive(Default)]
 struct Scratch {
-    /// e^(score − best score)
+    /// e^(score − the score of some higher place)
     odds: Vec<f64>,
     /// Up to and including each place: the number of relevant rows, and their Σ 1 / rank.
     hits: Vec<(f64, f64)>,
@@ -37,28 +38,30 @@ impl Ranker {
         top: usize,
         normalize: bool,
         targets: &Targets,
+        threads: &Threads,
     ) -> Result<Self> {
         let n_columns = targets.n_columns();
         ensure!(n_columns == 1, "ranking takes one label column, but y has {n_columns}");
-        targets.queries("ranking")?;
+        targets.queries("ranking", threads)?;
         match metric {
             Some(metric) => metric.check_labels(gain, targets)?,
             None => Domain::Finite.check_labels("ranking", targets)?,
         }
-        let worth = |&label: &f64| metric.map_or(label, |metric| metric.worth(gain, label));
-        Ok(Self { metric, top, normalize, worths: targets.labels().iter().map(worth).collect() })
+        let labels = targets.labels();
+        let worth = |row| metric.map_or(labels[row], |metric| metric.worth(gain, labels[row]));
+        Ok(Self { metric, top, normalize, worths: tabulate(labels.len(), threads, worth)? })
     }
 
     /// Leaves the derivatives of a sorted query in `scratch.sums`.
-    fn query(&self, ranking: &mut Ranking, scratch: &mut Scratch, threads: &Threads) {
+    fn query(&self, ranking: &mut Ranking, scratch: &mut Scratch, threads: &Threads) -> Result<()> {
         match self.metric {
             None => self.pairs(&ranking.items, scratch, threads, |_, _| 1.0),
             Some(RankMetric::Ndcg) => {
-                let scale = 1.0 / ranking.ideal_gain(self.top);
+                let scale = 1.0 / ranking.ideal_gain(self.top)?;
                 let Ranking { items, discounts, .. } = ranking;
                 self.pairs(items, scratch, threads, |i, j| {
                     (items[i].worth - items[j].worth).abs() * (discounts[i] - discounts[j]) * scale
-                });
+                })
             }
             Some(RankMetric::Map) => {
                 let (items, mut hits) = (&ranking.items, std::mem::take(&mut scratch.hits));
@@ -73,34 +76,37 @@ impl Ranker {
                     let own =
                         (hits[i].0 + items[j].worth) / (i + 1) as f64 - hits[j].0 / (j + 1) as f64;
                     (own + hits[j - 1].1 - hits[i].1) / total.0
-                });
+                })?;
                 scratch.hits = hits;
+                Ok(())
             }
         }
     }
 
-    /// `stake(i, j)` weighs the pair at the places i < j. An interruption cuts the sums short, and
-    /// then `threads` fails the whole pass.
+    /// `stake(i, j)` weighs the pair at the places i < j.
     fn pairs(
         &self,
         items: &[Item],
         scratch: &mut Scratch,
         threads: &Threads,
         stake: impl Fn(usize, usize) -> f64,
-    ) {
+    ) -> Result<()> {
         const NEAREST_SCORES: f64 = 0.01;
-        const LEAST_LOG_ODDS: f64 = -700.0;
+        /// The odds are taken anew before those of both rows of a pair could underflow.
+        const FARTHEST_SCORES: f64 = 300.0;
         let Scratch { odds, sums, .. } = scratch;
-        let best = items[0].score;
-        odds.clear();
-        odds.extend(items.iter().map(|item| exp((item.score - best).max(LEAST_LOG_ODDS))));
+        odds.resize(items.len(), 0.0);
         sums.clear();
         sums.resize(items.len(), Derivatives::default());
-        let by_distance = self.normalize && best != items[items.len() - 1].score;
-        let mut total_pull = 0.0;
+        let by_distance = self.normalize && items[0].score != items[items.len() - 1].score;
+        let (mut total_pull, mut reference) = (0.0, f64::INFINITY);
         for (i, upper) in items.iter().enumerate().take(self.top) {
-            if threads.check().is_err() {
-                return;
+            threads.check()?;
+            if reference - upper.score > FARTHEST_SCORES {
+                reference = upper.score;
+                for (odds, item) in odds[i..].iter_mut().zip(&items[i..]) {
+                    *odds = exp(item.score - reference);
+                }
             }
             let mut own = sums[i];
             for (j, lower) in items.iter().enumerate().skip(i + 1) {
@@ -131,6 +137,7 @@ impl Ranker {
             let share = scale / twins.len() as f64;
             shared.fill(Derivatives { g: g * share, h: h * share });
         }
+        Ok(())
     }
 }
 
@@ -150,23 +157,26 @@ impl Objective for Ranker {
         out: &mut [Derivatives],
         threads: &Threads,
     ) -> Result<()> {
-        let batches = threads.map(targets.queries("ranking")?.batches(TASK_ROWS), |batch| {
-            let (mut ranking, mut scratch) = (Ranking::default(), Scratch::default());
-            let mut found = Vec::with_capacity(TASK_ROWS);
-            for rows in batch {
-                ranking.load(rows, scores, |row| self.worths[row]);
-                if ranking.items.iter().any(|item| item.worth != ranking.items[0].worth) {
-                    ranking.sort();
-                    self.query(&mut ranking, &mut scratch, threads);
-                    let rows = ranking.items.iter().map(|item| item.row);
-                    found.extend(rows.zip(scratch.sums.iter().copied()));
+        let batches =
+            threads.try_map(targets.queries("ranking", threads)?.batches(TASK_ROWS), |batch| {
+                let (mut ranking, mut scratch) = (Ranking::new(threads), Scratch::default());
+                let mut found = Vec::with_capacity(TASK_ROWS);
+                for rows in batch {
+                    ranking.load(rows, scores, |row| self.worths[row])?;
+                    if ranking.items.iter().any(|item| item.worth != ranking.items[0].worth) {
+                        ranking.sort()?;
+                        self.query(&mut ranking, &mut scratch, threads)?;
+                        let rows = ranking.items.iter().map(|item| item.row);
+                        found.extend(rows.zip(scratch.sums.iter().copied()));
+                    }
                 }
-            }
-            found
-        })?;
-        threads.check()?;
+                Ok(found)
+            })?;
         out.fill(Derivatives::default());
-        batches.into_iter().flatten().for_each(|(row, sums)| out[row as usize] = sums);
+        for found in batches.iter().flat_map(|found| found.chunks(TASK_ROWS)) {
+            threads.check()?;
+            found.iter().for_each(|&(row, sums)| out[row as usize] = sums);
+        }
         Ok(())
     }
 

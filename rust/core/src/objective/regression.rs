@@ -1,6 +1,7 @@
 //! Losses for real-valued labels, with no link.
 
-use super::pointwise::{Pointwise, margin_of, margins_of, per_label};
+use super::column::{Column, centres};
+use super::pointwise::{Pointwise, per_label};
 use super::{Centre, Derivatives, Domain, Location, Objective, Start, Stepping};
 use crate::data::Targets;
 use crate::error::{Result, ensure};
@@ -23,13 +24,8 @@ impl Pointwise for SquaredError {
         Derivatives { g: score - label, h: 1.0 }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        targets.mean(|row| labels[row] - margin_of(margin, row)).map(Some)
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        column.mean(|label, margin| label - margin).map(Some)
     }
 }
 
@@ -55,13 +51,8 @@ impl<L: Robust> Pointwise for L {
         Derivatives { g: self.slope(score - label), h: 1.0 }
     }
 
-    fn start(
-        &self,
-        targets: &Targets,
-        labels: &[f64],
-        margin: Option<&[f64]>,
-    ) -> Result<Option<f64>> {
-        self.best_constant().of_labels(targets, |row| labels[row], margin).map(Some)
+    fn start(&self, column: &Column) -> Result<Option<f64>> {
+        column.centre(self.best_constant(), |label| label).map(Some)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -72,10 +63,6 @@ impl<L: Robust> Pointwise for L {
 impl<L: Robust> Location for L {
     fn centre(&self, _output: usize) -> Centre {
         self.best_constant()
-    }
-
-    fn column(&self, output: usize) -> usize {
-        output
     }
 }
 
@@ -149,16 +136,8 @@ impl Objective for Quantiles {
             .try_for_each(|(loss, (scores, out))| loss.fill(targets.labels(), scores, out, threads))
     }
 
-    fn start(&self, targets: &Targets, margin: Option<&[f64]>, _: &Threads) -> Result<Start> {
-        let label = |row: usize| targets.labels()[row];
-        let start =
-            |(loss, margin): (&Pinball, _)| loss.best_constant().of_labels(targets, label, margin);
-        self.0
-            .iter()
-            .zip(margins_of(targets, margin))
-            .map(start)
-            .collect::<Result<_>>()
-            .map(Start::Known)
+    fn start(&self, targets: &Targets, margin: Option<&[f64]>, threads: &Threads) -> Result<Start> {
+        centres(self, self.0.len(), targets, margin, threads)
     }
 
     fn stepping(&self) -> Stepping<'_> {
@@ -169,10 +148,6 @@ impl Objective for Quantiles {
 impl Location for Quantiles {
     fn centre(&self, output: usize) -> Centre {
         self.0[output].best_constant()
-    }
-
-    fn column(&self, _output: usize) -> usize {
-        0
     }
 }
 

@@ -1,6 +1,7 @@
 //! The thread pool, and the interruption of long work.
 
 mod pools;
+mod sorting;
 mod waiting;
 
 use std::ops::{Range, RangeInclusive};
@@ -12,7 +13,7 @@ use std::time::Duration;
 use rayon::ThreadPool;
 
 use crate::error::{Error, Result, ensure};
-use pools::shared_pool;
+use pools::{new_pool, shared_pool};
 use waiting::{help_until, join, run_and_linger};
 
 /// Under this many elementary steps, waking other threads costs more than it saves.
@@ -70,6 +71,12 @@ impl Threads {
         Self { interrupt: Some(Arc::new(interrupt)), ..self }
     }
 
+    /// As many threads, in a pool that no other caller is given.
+    pub(crate) fn unshared(&self) -> Result<Self> {
+        let pool = self.pool.as_ref().map(|_| new_pool(self.count())).transpose()?;
+        Ok(Self { pool, ..self.clone() })
+    }
+
     pub fn count(&self) -> usize {
         self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
     }
@@ -89,6 +96,9 @@ impl Threads {
     }
 
     /// Runs `work` inside the pool, where each [`Self::map`] starts without a hand-over.
+    ///
+    /// The calling thread looks for an interrupt only while it waits here for some time. So a long
+    /// job must be run as a whole, however short its steps are.
     pub fn run<R: Send>(&self, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
         let outside = |pool: &&Arc<ThreadPool>| pool.current_thread_index().is_none();
         let Some(pool) = self.pool.as_ref().filter(outside) else {

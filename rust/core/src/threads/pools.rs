@@ -31,6 +31,12 @@ impl Pools {
     }
 }
 
+pub fn new_pool(count: usize) -> Result<Arc<ThreadPool>> {
+    let builder = ThreadPoolBuilder::new().num_threads(count);
+    let built = builder.thread_name(|index| format!("rboost-{index}")).build();
+    Ok(Arc::new(built.map_err(std::io::Error::other)?))
+}
+
 /// A recently used pool, or a new one, of `count` threads or one for each core.
 pub fn shared_pool(count: Option<usize>) -> Result<Arc<ThreadPool>> {
     static POOLS: Mutex<Pools> = Mutex::new(Pools::new(0));
@@ -49,13 +55,11 @@ pub fn shared_pool(count: Option<usize>) -> Result<Arc<ThreadPool>> {
     let pool = match idlest.filter(|(_, pool)| Arc::strong_count(pool) == 1 || !may_add) {
         Some((index, _)) => kept.remove(index),
         None => {
-            let builder = ThreadPoolBuilder::new().num_threads(count);
-            let built = builder.thread_name(|index| format!("rboost-{index}")).build();
             let room = (KEPT_THREADS_PER_CORE * cores).saturating_sub(count);
             while kept.iter().map(|pool| pool.current_num_threads()).sum::<usize>() > room {
                 kept.pop();
             }
-            Arc::new(built.map_err(std::io::Error::other)?)
+            new_pool(count)?
         }
     };
     kept.insert(0, pool.clone());

@@ -64,12 +64,11 @@ impl LeafFitter<'_> {
     /// Sets every leaf by the loss's own rule.
     pub fn refit(&self, tree: &mut Grown, output: usize, loss: &dyn Location) -> Result<()> {
         let (labels, scores) =
-            (self.targets.column(loss.column(output)), self.of_output(self.scores, output));
+            (self.targets.labels_of(output), self.of_output(self.scores, output));
         // Only a tree whose sample is empty has a leaf without rows.
         let leaves = || tree.sampled.iter().filter(|&(node, _)| tree.nodes[node].cover > 0.0);
-        let residuals = self.threads.map(leaves(), |(_, rows)| {
-            let rows = rows.iter().map(|&row| row as usize);
-            Values::new(self.targets, rows, |row| labels[row] - scores[row])
+        let residuals = self.threads.try_map(leaves(), |(_, rows)| {
+            Values::new(self.targets, rows, |row| labels[row] - scores[row], self.threads)
         })?;
         let steps = loss.centre(output).of_each(residuals, self.targets, self.threads)?;
         let steps = leaves().map(|(node, _)| node).zip(steps).collect();

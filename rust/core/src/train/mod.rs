@@ -142,8 +142,9 @@ impl Trainer {
     }
 
     /// Goes on from `model`, whose raw `scores` for the training rows are given.
-    pub fn resume(problem: Problem, model: Model, scores: Vec<f64>) -> Result<Self> {
+    pub fn resume(mut problem: Problem, model: Model, scores: Vec<f64>) -> Result<Self> {
         problem.check()?;
+        problem.threads = problem.targets.team().reserve(&problem.threads)?;
         let objective = &problem.objective;
         ensure!(
             model.n_features() == problem.data.n_features
@@ -307,10 +308,10 @@ impl Trainer {
 
     /// A first guess at a leaf's step: the median of the output's last tree, or else the mean residual.
     fn typical_step(&self, output: usize) -> Result<f64> {
-        let Problem { targets, params, .. } = &self.problem;
+        let Problem { targets, params, threads, .. } = &self.problem;
         let Some(last) = self.model.trees().iter().rev().find(|tree| tree.output == output) else {
             let (labels, scores) = (targets.column(0), &self.scores[output * targets.n_rows()..]);
-            return targets.mean(|row| (labels[row] - scores[row]).abs());
+            return targets.mean(threads, |row| (labels[row] - scores[row]).abs());
         };
         let leaves = last.nodes.iter().filter(|node| node.branch.is_none());
         let mut steps: Vec<f64> = leaves.map(|node| node.value.abs()).collect();

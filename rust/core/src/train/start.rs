@@ -3,9 +3,11 @@
 use super::root::{RootSearch, Tolerance};
 use crate::data::Targets;
 use crate::error::Result;
-use crate::objective::{Derivatives, Objective, Start};
+use crate::memory;
+use crate::objective::{Derivatives, Objective, Start, Stepping};
 use crate::threads::Threads;
 
+const TASK_ROWS: usize = 32_768;
 const MAX_SWEEPS: usize = 50;
 const MAX_TRIALS: usize = 200;
 /// Gradients that cancel to this share of their sizes are at their root. Coupled outputs take
@@ -21,23 +23,27 @@ pub fn solve(
     margin: Option<&[f64]>,
     threads: &Threads,
 ) -> Result<Vec<f64>> {
+    // A guarded objective stays on the calling thread.
+    let is_guarded = matches!(objective.stepping(), Stepping::Guarded);
+    let host = targets.team().ordered(threads).only_if(!is_guarded);
+    host.run(|| find(objective, targets, margin, threads))
+}
+
+fn find(
+    objective: &dyn Objective,
+    targets: &Targets,
+    margin: Option<&[f64]>,
+    threads: &Threads,
+) -> Result<Vec<f64>> {
     let start = match objective.start(targets, margin, threads)? {
         Start::Known(start) => return Ok(start),
         Start::SearchFrom(start) => start,
     };
     let cells = start.len() * targets.n_rows();
-    let derivatives = vec![Derivatives::default(); cells];
-    let mut solver = Solver {
-        objective,
-        targets,
-        margin,
-        threads,
-        scores: vec![0.0; cells],
-        derivatives,
-        start,
-    };
+    let (scores, derivatives) = (memory::zeros(cells, threads)?, memory::zeros(cells, threads)?);
+    let mut solver = Solver { objective, targets, margin, threads, scores, derivatives, start };
     let mut outputs = vec![Progress::default(); solver.start.len()];
-    (0..outputs.len()).for_each(|output| solver.set(output, solver.start[output]));
+    (0..outputs.len()).try_for_each(|output| solver.set(output, solver.start[output]))?;
     for _ in 0..MAX_SWEEPS {
         let mut moved = false;
         for (output, progress) in
@@ -70,17 +76,26 @@ struct Solver<'a> {
 }
 
 impl Solver<'_> {
-    fn set(&mut self, output: usize, start: f64) {
+    fn set(&mut self, output: usize, start: f64) -> Result<()> {
         self.start[output] = start;
-        let first = output * self.targets.n_rows();
-        for (at, score) in (first..).zip(&mut self.scores[first..][..self.targets.n_rows()]) {
-            *score = start + self.margin.map_or(0.0, |margin| margin[at]);
-        }
+        let (first, margin) = (output * self.targets.n_rows(), self.margin);
+        let tasks = self.scores[first..][..self.targets.n_rows()].chunks_mut(TASK_ROWS);
+        self.threads.map(tasks.zip((first..).step_by(TASK_ROWS)), |(scores, first)| {
+            for (at, score) in (first..).zip(scores) {
+                *score = start + margin.map_or(0.0, |margin| margin[at]);
+            }
+        })?;
+        Ok(())
     }
 
     fn mean(&self, output: usize, term: impl Fn(Derivatives) -> f64 + Sync) -> Result<f64> {
         let rows = &self.derivatives[output * self.targets.n_rows()..];
-        self.targets.mean(|row| term(rows[row]))
+        self.targets.mean(self.threads, |row| term(rows[row]))
+    }
+
+    fn find_slopes(&mut self, output: usize) -> Result<()> {
+        let Self { objective, targets, scores, derivatives, threads, .. } = self;
+        objective.slopes(targets, scores, output, derivatives, threads)
     }
 
     /// Moves one output most of the way to its root, and says whether it moved.
@@ -93,13 +108,7 @@ impl Solver<'_> {
         )?;
         let curvature = self.mean(output, |row| row.h.abs())?;
         if curvature == 0.0 {
-            self.objective.slopes(
-                self.targets,
-                &self.scores,
-                output,
-                &mut self.derivatives,
-                self.threads,
-            )?;
+            self.find_slopes(output)?;
         }
         let (slope, size) =
             (self.mean(output, |row| row.g)?, self.mean(output, |row| row.g.abs())?);
@@ -124,25 +133,19 @@ impl Solver<'_> {
         let mut search = RootSearch::new(-slope.abs(), guess);
         let tolerance = Tolerance { slope: 0.05, width: f64::EPSILON, scale: from.abs() };
         for _ in 0..MAX_TRIALS {
-            self.set(output, from + direction * search.trial);
-            self.objective.slopes(
-                self.targets,
-                &self.scores,
-                output,
-                &mut self.derivatives,
-                self.threads,
-            )?;
+            self.set(output, from + direction * search.trial)?;
+            self.find_slopes(output)?;
             search.report(direction * self.mean(output, |row| row.g)?, tolerance);
             if search.is_done() {
                 break;
             }
         }
         let Some(distance) = search.root() else {
-            self.set(output, 0.0);
+            self.set(output, 0.0)?;
             progress.is_final = true;
             return Ok(false);
         };
-        self.set(output, from + direction * distance);
+        self.set(output, from + direction * distance)?;
         progress.last_move = Some(distance);
         Ok(distance > 2.0 * tolerance.width * from.abs().max(1e-200))
     }

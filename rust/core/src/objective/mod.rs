@@ -80,6 +80,11 @@ pub trait Objective: Send + Sync {
         Stepping::Newton { cap: None }
     }
 
+    /// The share of a gradient that may be error, as where it comes from differences of a loss.
+    fn precision(&self) -> f64 {
+        0.0
+    }
+
     /// Whether to divide the derivatives by the mean hessian, so that `reg_lambda`, `gamma` and
     /// `min_child_weight` count average rows.
     fn rescales(&self) -> bool {

@@ -114,7 +114,7 @@ impl Solver<'_> {
             (self.mean(output, |row| row.g)?, self.mean(output, |row| row.g.abs())?);
         let balanced = if self.start.len() == 1 { BALANCED } else { BALANCED_TOGETHER };
         // The first round reports gradients that are not finite.
-        if slope.is_nan() || slope.abs() <= balanced * size {
+        if slope.is_nan() || slope.abs() <= balanced.max(self.objective.precision()) * size {
             return Ok(false);
         }
         let first_size = *progress.first_size.get_or_insert(size);

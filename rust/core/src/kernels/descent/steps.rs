@@ -108,13 +108,14 @@ impl Steps {
     ) {
         let (steps, width) = (&self.steps[..], self.width);
         let take_step = |walk: usize, at: &mut u32| {
-            let row = &row_of(walk)[..width];
+            let row = row_of(walk);
+            assert!(row.len() >= width);
             // SAFETY: `new` checked where each step leads.
             let step = unsafe { steps.get_unchecked(*at as usize) };
             *at = step.left()
                 + u32::from(match HAS_OTHERS && step.column() == OTHER {
                     true => goes_right(step, row),
-                    // SAFETY: the row is `width` long.
+                    // SAFETY: the row is at least `width` long.
                     false => *unsafe { row.get_unchecked(step.column() as usize) } >= step.cut,
                 });
             prefetch(ahead, *at as usize);

@@ -23,8 +23,8 @@ def allow_megabytes(count):
 """
 
 
-def run_script(body):
-    command = [sys.executable, "-c", PREAMBLE + textwrap.dedent(body)]
+def run_script(body, launcher=()):
+    command = [*launcher, sys.executable, "-c", PREAMBLE + textwrap.dedent(body)]
     # Else mimalloc reserves a gigabyte at once, which a cap on memory would not notice in use.
     environment = os.environ | {"MIMALLOC_ARENA_RESERVE": "32MiB"}
     return subprocess.check_output(command, env=environment, text=True, timeout=60).strip()

@@ -2,7 +2,9 @@
 
 import copy
 import pickle
+import shutil
 import signal
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +42,32 @@ def test_threads_follow_the_cores_that_the_process_may_use():
         print(len(os.listdir("/proc/self/task")) - before)
     """
     assert int(run_script(script)) <= 1
+
+
+@on_linux
+def test_threads_follow_the_quota_of_a_container():
+    """The quota is in plain files, which only a private mount namespace sees as its cgroups."""
+    container = ["unshare", "--map-root-user", "--cgroup", "--mount", "sh", "-c"]
+    container += ['mount -t tmpfs none /sys/fs/cgroup && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*container, "true"], check=False).returncode:
+        pytest.skip("needs user namespaces")
+    script = """
+        from pathlib import Path
+        cores, root = len(os.sched_getaffinity(0)), Path("/sys/fs/cgroup")
+        (root / "cpu").mkdir()
+        def allow(share):
+            quota = int(share * 1000)
+            version_1 = {"cpu/cpu.cfs_quota_us": quota, "cpu/cpu.cfs_period_us": 1000}
+            version_2 = {"cpu.max": f"{quota} 1000", "cgroup.controllers": "cpu"}
+            for name, content in (version_1 | version_2).items():
+                (root / name).write_text(str(content))
+            return rboost._core.available_threads()
+        print([allow(cores + 1), allow(0.5), allow(1.9)] == [cores, 1, 1])
+        before = status("Threads")
+        fit()
+        print(status("Threads") - before)
+    """
+    assert run_script(script, container).split() == ["True", "1"]
 
 
 @on_linux

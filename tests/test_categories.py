@@ -128,3 +128,19 @@ def test_a_bad_list_of_categorical_features_is_refused(given, message):
     X = pd.DataFrame({"color": [1, 2], "day": pd.date_range("2024-01-01", periods=2)})
     with pytest.raises((TypeError, ValueError), match=message):
         stump(X, [0, 1], categorical_features=given)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [(iter([2]), "must be a list"), ({2: False}, "must be a list"), ([0, 0, 1], "not a mask")],
+)
+def test_what_would_be_misread_as_a_list_of_columns_is_refused(given, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        stump(np.eye(3), [0, 1, 2], categorical_features=given)
+
+
+def test_a_resumed_fit_cannot_turn_numbers_into_categories():
+    model = stump(np.eye(3), [0, 1, 2], categorical_features=[0])
+    model.categorical_features = [0, 2]
+    with pytest.raises(ValueError, match="cannot resume: categorical_features lists column 2"):
+        model.fit(np.eye(3), [0, 1, 2], resume=True)

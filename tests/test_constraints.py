@@ -140,6 +140,8 @@ def test_names_and_positions_mean_the_same(rng):
         ({"monotone_constraints": [1, 0, 0]}, "must map columns"),
         ({"interaction_constraints": ["age", "town"]}, "each group"),
         ({"interaction_constraints": [["age", 3]]}, "position 3"),
+        ({"interaction_constraints": iter([["age"], ["town"]])}, "must be a list"),
+        ({"interaction_constraints": [iter(["age"])]}, "each group"),
     ],
 )
 def test_bad_constraints_are_refused(params, message):

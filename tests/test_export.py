@@ -226,3 +226,11 @@ def test_onnx_of_an_imported_model(params, check_onnx, tmp_path):
     lightgbm.train(settings | params, data, 5).save_model(tmp_path / "model.txt")
     codes[:20, 1] = np.resize([900, 2.5, -2, -0.5], 20)
     check_onnx(rboost.Booster.from_lightgbm(tmp_path / "model.txt"), codes)
+
+
+@pytest.mark.parametrize("marked", [np.array([0]), np.array([0, 2]), pd.Index([0, 2])], ids=str)
+def test_marked_columns_may_be_listed_in_any_container(marked, in_xgboost):
+    table, y = frame()
+    codes = (as_codes(table) * [1, 11, 1] + [0, 3, 0])[:, [1, 0, 2]]
+    model = fit(codes, y, categorical_features=marked)
+    assert_close32(in_xgboost(model).inplace_predict(codes), model.predict(codes))

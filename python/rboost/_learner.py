@@ -111,6 +111,11 @@ def _bins(train: Dataset, params: Parameters, known: Schema | None) -> tuple[Sch
     """Bin the training data, unless it has the same bins from its last fit."""
     categorical = list(params.categorical_features or ())
     key = (params.tree_method, params.max_bin, categorical)
+    if known is not None and (added := known.marked(categorical) - known.levels.keys()):
+        raise ValueError(
+            f"cannot resume: categorical_features lists column {min(added)}, "
+            "which the model's earlier rounds do not read as categories"
+        )
     kept = train._binned
     if kept is not None and kept[0] == key and (known is None or kept[1] == known):
         return kept[1], kept[2]

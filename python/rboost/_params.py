@@ -2,7 +2,7 @@
 
 import json
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
@@ -114,10 +114,14 @@ _MAX_THREADS = 1024
 
 
 def checked(given: Parameters) -> Parameters:
-    """Return a copy whose numbers and choices are plain values of their declared types."""
+    """Return a copy whose numbers, choices and lists are plain values of their declared types."""
     params = Parameters(**{name: _plain(name, getattr(given, name)) for name in NAMES})
     if params.categorical_features is not None:
         params.categorical_features = _listed("categorical_features", params.categorical_features)
+    if params.interaction_constraints is not None:
+        name = "interaction_constraints"
+        groups = _listed(name, params.interaction_constraints)
+        params.interaction_constraints = [_listed(f"each group of {name}", g) for g in groups]
     if not isinstance(params.monotone_constraints, Mapping | None):
         raise TypeError(
             "monotone_constraints must map columns to 1 or -1, as in {'age': 1, 3: -1}, "
@@ -148,13 +152,9 @@ def engine_params(params: Parameters, schema: Schema) -> str:
     settings = _engine_scalars(params)
     if params.monotone_constraints is not None:
         settings["monotone_constraints"] = _monotone_signs(params.monotone_constraints, schema)
-    if params.interaction_constraints is not None:
+    if groups := params.interaction_constraints:
         name = "interaction_constraints"
-        groups = [
-            _listed(f"each group of {name}", group)
-            for group in _listed(name, params.interaction_constraints)
-        ]
-        settings[name] = [[schema.position(key, name) for key in group] for group in groups] or None
+        settings[name] = [[schema.position(key, name) for key in group] for group in groups]
     return json.dumps(settings)
 
 
@@ -196,7 +196,8 @@ def _plain(name: str, value: Any) -> Any:
 
 
 def _listed(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    # An iterator would be empty at the next fit, and in a saved model.
+    if isinstance(values, str | bytes | Mapping | Iterator) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list, got {values!r}")
     return list(values)
 

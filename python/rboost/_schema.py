@@ -89,7 +89,10 @@ class Schema:
 
     def marked(self, categorical: Iterable[str | int]) -> set[int]:
         """Find the features that `categorical_features` lists."""
-        return {self.position(key, "categorical_features") for key in categorical}
+        positions = [self.position(key, "categorical_features") for key in categorical]
+        if len(positions) == self.n_features > 2 and max(positions) <= 1:
+            raise ValueError("categorical_features takes names or positions, not a mask of 0 and 1")
+        return set(positions)
 
     def position(self, key: object, parameter: str) -> int:
         """Find a feature that `parameter` gives by name or by position."""

@@ -19,7 +19,7 @@ from rboost._interop.forest import Forest, Nodes, listed
 from rboost._interop.schema import ForeignSchema
 from rboost._interop.xgboost_objectives import XGBoostObjective, as_text
 from rboost._messages import warn
-from rboost._params import Parameters
+from rboost._params import Parameters, checked
 from rboost._schema import Schema
 
 _NO_PARENT = 2**31 - 1
@@ -39,7 +39,7 @@ def write_xgboost(fitted: Fitted, params: Parameters, path: Path) -> None:
     """Write a `Booster` as JSON if `path` ends in ``.json``, else as UBJSON."""
     forest, schema = Forest.to_export(fitted), fitted.schema
     objective = XGBoostObjective.nearest(params.objective, forest.link, len(forest.base_score))
-    marked = {schema.position(k, "categorical_features") for k in params.categorical_features or ()}
+    marked = schema.marked(checked(params).categorical_features or ())
     best = fitted.best_iteration
     is_best = best == len(forest.rounds) - 1
     attributes = {"best_iteration": str(best)} if is_best else {}

@@ -25,3 +25,23 @@ def test_a_parameter_given_to_fit_or_cv_is_sent_to_the_model():
         rboost.RBoostRegressor().fit([[0], [1]], [0, 1], early_stopping_rounds=5)
     with pytest.raises(TypeError, match="parameter of the model, not of cv"):
         rboost.cv({}, [[0], [1]], [0, 1], verbose=True)
+
+
+@pytest.mark.parametrize("cls", [rboost.Booster, rboost.RBoostRegressor])
+def test_resume_takes_no_model_file(cls):
+    with pytest.raises(TypeError, match="resume must be True or False"):
+        cls().fit([[0], [1]], [0, 1], resume="model.json")
+
+
+def test_stratified_takes_no_labels():
+    with pytest.raises(TypeError, match="stratified must be True or False"):
+        rboost.cv({}, [[0], [1]], [0, 1], folds=2, stratified=[0, 1])
+
+
+@pytest.mark.parametrize(
+    ("cls", "setting", "value"),
+    [(rboost.Objective, "link", None), (rboost.Objective, "name", 3), (rboost.Metric, "name", 3)],
+)
+def test_a_setting_of_the_wrong_type_is_named(cls, setting, value):
+    with pytest.raises(TypeError, match=f"{setting} must be"):
+        cls(max, **{setting: value})

@@ -18,7 +18,7 @@ from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
 from rboost._params import NAMES, Parameters, checked
-from rboost._scalars import whole
+from rboost._scalars import flag, whole
 from rboost._schema import Schema
 from rboost._training import running
 from rboost._tree import Tree, Trees
@@ -77,7 +77,7 @@ class Booster(Parameters):
         """
         loop, params = Loop(callbacks), checked(self)
         train = as_dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
-        previous = self._fitted if resume else None
+        previous = self._fitted if flag("resume", resume) else None
         with running(params, train, named_sets(eval_set, train), previous) as run:
             try:
                 (final,) = loop.run(

@@ -2,7 +2,7 @@
 
 import json
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
@@ -61,6 +61,10 @@ class Objective:
         functions = [function for function in (self.loss, self.gradient) if function is not None]
         if not functions or not all(map(callable, functions)):
             raise TypeError("Objective needs a function as loss=, as gradient=, or as both")
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"name must be text, got {self.name!r}")
+        if not isinstance(self.link, Collection):
+            raise TypeError(f"link must be one of {_LINKS} or a list, got {self.link!r}")
         count: Any = self.n_outputs
         if not isinstance(count, numbers.Integral) or not 1 <= int(count) <= MAX_OUTPUTS:
             raise ValueError(f"n_outputs must be an integer from 1 to {MAX_OUTPUTS}, got {count!r}")

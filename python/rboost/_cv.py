@@ -19,6 +19,7 @@ from rboost._loop import Loop
 from rboost._messages import blaming, counted
 from rboost._params import Parameters, checked
 from rboost._parts import Parts
+from rboost._scalars import flag
 from rboost._splitting import Split, make_folds, warn_of_split_queries
 from rboost._training import Run
 from rboost.objectives import Builtin, Softmax
@@ -125,6 +126,7 @@ def cv(
     if isinstance(objective, Softmax) and objective.n_classes is None:
         # A training part may lack the last class.
         objective = replace(objective, n_classes=max(2, int(np.nan_to_num(data._labels).max()) + 1))
+    stratified = None if stratified is None else flag("stratified", stratified)
     if stratified and (groups is not None or data._qid is not None):
         raise ValueError(
             "stratified=True cannot keep groups whole: use folds=StratifiedGroupKFold()"

@@ -12,6 +12,7 @@ from rboost._custom import BoundObjective, Objective
 from rboost._dataset import Dataset
 from rboost._messages import warn
 from rboost._metric_names import engine_metric
+from rboost._scalars import flag
 from rboost.objectives import Builtin
 
 
@@ -39,10 +40,9 @@ class Metric:
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise TypeError(f"Metric needs a function, got {self.fn!r}")
-        if not isinstance(self.greater_is_better, bool | np.bool_):
-            raise TypeError(
-                f"greater_is_better must be True or False, got {self.greater_is_better!r}"
-            )
+        flag("greater_is_better", self.greater_is_better)
+        if not isinstance(self.name, str | None):
+            raise TypeError(f"name must be text, got {self.name!r}")
 
 
 class Gauge(NamedTuple):

@@ -2,9 +2,12 @@
 
 import math
 import numbers
+import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from rboost._messages import unknown
 
@@ -40,3 +43,10 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(unknown(name, value, choices))
     return str(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Check that `value` is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
+    return bool(value)

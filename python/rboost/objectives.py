@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from rboost._messages import unknown
-from rboost._scalars import choice, positive, real, whole
+from rboost._scalars import choice, flag, positive, real, whole
 
 __all__ = [
     "AFT",
@@ -302,6 +302,5 @@ class AFT(Builtin):
 
 
 def _pair_settings(objective: LambdaRank | Pairwise) -> dict[str, Any]:
-    if not isinstance(objective.normalize, bool | np.bool_):
-        raise TypeError(f"normalize must be True or False, got {objective.normalize!r}")
-    return {"top": whole("top", objective.top, 1), "normalize": bool(objective.normalize)}
+    top, normalize = whole("top", objective.top, 1), flag("normalize", objective.normalize)
+    return {"top": top, "normalize": normalize}

@@ -139,6 +139,8 @@ def test_pickles_name_no_private_module():
         rboost.Booster(objective=rboost.objectives.Huber(), n_estimators=1).fit(TOWNS, y),
         rboost.RBoostClassifier(n_estimators=1).fit(TOWNS, y),
         rboost.xgboost.XGBClassifier(n_estimators=1).fit(MATRIX, y),
+        rboost.Dataset(MATRIX, y),
+        rboost.cv({"n_estimators": 1}, MATRIX, y, folds=2),
         *(cls.load(FOLDER / f"{name}.json") for name, (cls, _) in FILES.items()),
     ]
     names = [

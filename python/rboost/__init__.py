@@ -48,6 +48,7 @@ else:
 
 
 # A pickle names its classes, and must outlive the private modules that define them.
-Booster.__module__ = Metric.__module__ = Objective.__module__ = __name__
+for _class in (Booster, CVResult, Dataset, Metric, NotFittedError, Objective):
+    _class.__module__ = __name__
 
 _core.simd_level()  # Refuses an unknown RBOOST_SIMD.

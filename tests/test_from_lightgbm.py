@@ -4,6 +4,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -105,6 +106,23 @@ def test_codes_in_a_matrix(zero_as_missing, imported):
     codes[::7, 0] = 0
     for rows in codes, sparse.csr_matrix(codes), pd.DataFrame(codes):
         assert_same(model, source, rows)
+
+
+@pytest.mark.parametrize("line_end", [" \n", "\t \r\n"])
+def test_spaces_at_the_ends_of_lines_change_nothing(line_end, tmp_path):
+    table, y = frame()
+    source, path = train({}, lightgbm.Dataset(table, y)), tmp_path / "model.txt"
+    path.write_bytes(source.model_to_string().replace("\n", line_end).encode())
+    assert_same(rboost.Booster.from_lightgbm(path), source, table)
+
+
+def test_plots_find_columns_whose_names_have_spaces(imported):
+    table = pd.DataFrame(X[:, :2], columns=["age in years", "net pay"])
+    model = imported(train({}, lightgbm.Dataset(table, SIGNAL)))
+    ax = rboost.plot.staged_predictions(
+        model, table[table.columns[::-1]], SIGNAL, feature=0, ax=Figure().subplots()
+    )
+    assert_allclose(ax.collections[0].get_offsets()[:, 0].filled(np.nan), X[:, 0])
 
 
 def test_refuses_linear_trees(imported):

@@ -87,6 +87,10 @@ class Schema:
             encoded[at] = self._encode(at, column, X.describe(source))
         return _assemble(X, matrix, encoded, training=training)
 
+    def spelling(self, names: list[str] | None) -> list[str] | None:
+        """Write a frame's column names as this model does."""
+        return names
+
     def marked(self, categorical: Iterable[str | int]) -> set[int]:
         """Find the features that `categorical_features` lists."""
         positions = [self.position(key, "categorical_features") for key in categorical]

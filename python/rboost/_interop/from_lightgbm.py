@@ -52,7 +52,7 @@ _SETTINGS = {
 def read_lightgbm(content: bytes) -> bytes:
     """Translate a LightGBM text model into an rboost model file."""
     with reading("LightGBM text model"):
-        text = content.decode("utf-8-sig").replace("\r\n", "\n")
+        text = b"\n".join(map(bytes.rstrip, content.split(b"\n"))).decode("utf-8-sig")
         body, end, tail = text.partition("\nend of trees\n")
         if not text.startswith("tree\n") or not end:
             raise ValueError("it must open with the line 'tree' and reach the line 'end of trees'")

@@ -53,8 +53,7 @@ class ForeignSchema(Schema):
         view = _Translated(X)
         if self.source == "xgboost":
             view.absent = np.nan
-        elif X.names is not None:
-            view.names = [name.replace(" ", "_") for name in X.names]
+        view.names = self.spelling(X.names)
         if X.names is None or self.names is None:
             feature_of = {at: at for at in (self.levels if X.names is None else range(X.n_columns))}
         else:
@@ -72,6 +71,12 @@ class ForeignSchema(Schema):
         view.translate = translate
         table = super().encode(view, training=training)
         return self._without_zeros(table) if self.zero_is_missing else table
+
+    def spelling(self, names: list[str] | None) -> list[str] | None:
+        """Write a frame's column names as the source does."""
+        if names is None or self.source != "lightgbm":
+            return names
+        return [name.replace(" ", "_") for name in names]
 
     def codes(self, position: int) -> Array:
         """Return the source's code for each level of a feature."""

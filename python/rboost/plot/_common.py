@@ -27,8 +27,8 @@ def as_booster(model: Any) -> Booster:
 def column_of(X: Any, schema: Schema, position: int) -> Column:
     """Read the column of `X` that is the model's feature at `position`."""
     features = X._features if isinstance(X, Dataset) else Features(X)
-    if features.names and schema.names:
-        position = features.names.index(schema.names[position])
+    if schema.names and (names := schema.spelling(features.names)):
+        position = names.index(schema.names[position])
     return features.column(position)
 
 

@@ -1,6 +1,7 @@
 """XGBoost's data containers."""
 
 import copy
+import math
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Self
@@ -12,6 +13,7 @@ from rboost._arrays import Array, as_array, as_numbers, is_sparse
 from rboost._features import Features
 from rboost._interop.errors import UnsupportedError
 from rboost._interop.schema import ForeignSchema, unnamed_levels
+from rboost._limits import check_size
 from rboost._messages import unknown
 from rboost.xgboost import _sources
 
@@ -49,6 +51,10 @@ class DMatrix:
         nthread: int | None = None,
         **info: Any,
     ) -> None:
+        shape = getattr(data, "shape", ())
+        check_size(shape[:1])
+        if math.prod(shape[1:]) > _core.MAX_FEATURES:
+            raise ValueError(f"the shape {shape} is past the limit of {_core.MAX_FEATURES} columns")
         self._take(_sources.read(data, missing, enable_categorical=enable_categorical, copy=True))
         self.set_info(label=label, weight=weight, **info)
 
@@ -225,6 +231,8 @@ class DMatrix:
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
         """Take some rows. With `allow_groups`, each run of one query's rows becomes a query."""
+        if np.asarray(rindex).dtype == bool:  # XGBoost would take it for the rows 0 and 1.
+            raise TypeError("a DMatrix is sliced by row numbers: pass np.flatnonzero(mask)")
         rows, part = np.asarray(rindex, dtype=np.int64), copy.copy(self)
         part._values = self._values[rows]
         part._info = {k: v[rows] for k, v in self._info.items() if k not in ("group", "weight")}

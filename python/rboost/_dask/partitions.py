@@ -5,6 +5,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,7 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.utils import parse_timedelta
-from distributed import Client, Future, get_client
+from distributed import Client, Future, get_client, wait
 
 from rboost._arrays import Array, as_array, is_dask, is_sparse
 from rboost._dataset import Relabelling, Summary
@@ -158,7 +159,8 @@ class Partitions:
         patience = parse_timedelta(dask.config.get(_PATIENCE))
         last_busy = time.monotonic()
         while not all(future.done() for future in futures):
-            time.sleep(_POLL_SECONDS)
+            with suppress(TimeoutError):
+                wait(futures, _POLL_SECONDS)
             if any(self.client.processing().values()):
                 last_busy = time.monotonic()
             elif time.monotonic() - last_busy > patience:

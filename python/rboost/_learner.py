@@ -68,8 +68,7 @@ class Learner:
 
     def round(self, learning_rate: float) -> _core.Model:
         """Add a round, and return it alone."""
-        self._trainer.round(learning_rate)
-        return self._trainer.last_round()
+        return self._trainer.round(learning_rate)
 
     def scores(self) -> Floats:
         """Return the rows' raw scores."""

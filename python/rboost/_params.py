@@ -127,7 +127,7 @@ def checked(given: Parameters) -> Parameters:
             "monotone_constraints must map columns to 1 or -1, as in {'age': 1, 3: -1}, "
             f"got {params.monotone_constraints!r}"
         )
-    _core.check_params(json.dumps(_engine_scalars(params)), 0)
+    _core.check_params(json.dumps(_engine_scalars(params)))
     return params
 
 

@@ -114,7 +114,8 @@ impl Bins {
     }
 }
 
+/// Checks parameters that name no feature.
 #[pyfunction]
-pub fn check_params(params: &str, n_features: usize) -> PyResult<()> {
-    parse::<Params>(params)?.check(n_features).map_err(raise)
+pub fn check_params(params: &str) -> PyResult<()> {
+    parse::<Params>(params)?.check(0).map_err(raise)
 }

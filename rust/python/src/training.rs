@@ -62,16 +62,14 @@ impl Trainer {
         trainer.map(Self).map_err(raise)
     }
 
-    fn round(&mut self, py: Python, learning_rate: f64) -> PyResult<()> {
-        py.detach(|| self.0.round(learning_rate)).map_err(raise)
+    /// Adds a round, and returns it alone.
+    fn round(&mut self, py: Python, learning_rate: f64) -> PyResult<Model> {
+        py.detach(|| self.0.round(learning_rate)).map_err(raise)?;
+        Ok(Model::new(self.0.model().last_round()))
     }
 
     fn model(&self) -> Model {
         Model::new(self.0.model().clone())
-    }
-
-    fn last_round(&self) -> Model {
-        Model::new(self.0.model().last_round())
     }
 
     fn scores<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {

@@ -78,7 +78,7 @@ def test_bad_rows_are_named_by_their_place_in_the_whole(client):
         rboost.Booster().fit(features, spread(client, bad))
     with pytest.raises(ValueError, match=r"sample_weight .* row 2700"):
         rboost.Booster().fit(features, SIGNAL, spread(client, bad))
-    with pytest.raises(ValueError, match=r"partition \d: base_margin .* its row 100"):
+    with pytest.raises(ValueError, match=r"partition \d: base_margin .* row 100"):
         rboost.Booster().fit(features, SIGNAL, base_margin=bad)
     with pytest.raises(ValueError, match="X has 3000 rows but y has 2999"):
         rboost.Booster().fit(features, da.from_array(SIGNAL[1:]))

@@ -85,6 +85,14 @@ def test_validation_fraction_stops_a_pipeline_early():
     assert model.best_iteration_ == np.argmin(model.history_["validation"]["rmse"]) < 100
 
 
+@pytest.mark.parametrize("row", range(290, 296))
+@pytest.mark.parametrize(("name", "bad"), [("y", -1), ("base_margin", np.inf)])
+def test_validation_fraction_keeps_the_callers_row_numbers_in_errors(name, bad, row):
+    given = {"y": GRADES, name: np.where(np.arange(len(X)) == row, bad, 1)}
+    with pytest.raises(ValueError, match=f"row {row} "):
+        RBoostRegressor(objective="poisson", validation_fraction=0.5).fit(X, **given)
+
+
 def test_a_parallel_search_routes_queries_to_the_ranker():
     qid = np.arange(300) // 10
     with sklearn.config_context(enable_metadata_routing=True):

@@ -15,10 +15,11 @@ from rboost import _estimator_file, _model_file
 from rboost._arrays import Array, Floats, is_dask
 from rboost._booster import Booster
 from rboost._dataset import Dataset, as_dataset
-from rboost._evaluation import is_same_data, named_entries
+from rboost._evaluation import check_labels, is_same_data, named_entries
 from rboost._features import Features
 from rboost._fitted import History
 from rboost._keywords import spell_checked
+from rboost._learner import read_objective
 from rboost._messages import blaming
 from rboost._params import NAMES, Parameters, checked
 from rboost._parts import Parts
@@ -188,9 +189,13 @@ class Estimator(Parameters, BaseEstimator):
         if self.validation_fraction is not None:
             if "validation" in entries:
                 raise ValueError("validation_fraction takes the name 'validation' in eval_set")
-            seed = checked(booster).random_state
-            split = hold_out(self.validation_fraction, data, self._strata(data), seed)
-            data, others["validation"] = map(Parts(data).take, split)
+            params = checked(booster)
+            strata = self._strata(data)
+            split = hold_out(self.validation_fraction, data, strata, params.random_state)
+            parts = Parts(data)
+            # The parts' errors would not have the caller's row numbers.
+            check_labels(read_objective(params.objective, data), data, None, params.n_jobs)
+            data, others["validation"] = map(parts.take, split)
         elif not entries and self.early_stopping_rounds is not None:
             raise ValueError(
                 "early_stopping_rounds needs an evaluation set: set validation_fraction, "

@@ -55,6 +55,14 @@ def named_sets(eval_set: Any, train: Dataset) -> dict[str, Dataset]:
     return sets
 
 
+def check_labels(
+    objective: Builtin | Objective, data: Dataset, n_outputs: int | None, n_jobs: int | None
+) -> None:
+    """Refuse labels outside a built-in objective's domain, or for another number of outputs."""
+    if isinstance(objective, Builtin):
+        _core.check_labels(json.dumps(objective.to_dict()), data._targets, n_outputs, n_jobs)
+
+
 class Evaluation:
     """One evaluation set's running scores, from `origin` on. A `learner` on these rows has them."""
 
@@ -71,9 +79,7 @@ class Evaluation:
         self._n_jobs = params.n_jobs
         n_outputs = len(origin.model.base_score)
         with blaming(name):
-            if isinstance(objective, Builtin):
-                spec = json.dumps(objective.to_dict())
-                _core.check_labels(spec, data._targets, n_outputs, params.n_jobs)
+            check_labels(objective, data, n_outputs, params.n_jobs)
             self._gauges = gauges(params.eval_metric, objective, data, params.n_jobs)
             for gauge in self._gauges:
                 gauge.check_labels(n_outputs, len(data))

@@ -45,7 +45,7 @@ class RowValues(NamedTuple):
             view_as_outputs(y, "y", n_rows),
             y.dtype if y.dtype.kind in "biuf" else np.dtype(float),
             None if sample_weight is None else read_weights(sample_weight, n_rows),
-            None if base_margin is None else as_outputs(base_margin, "base_margin", n_rows).copy(),
+            None if base_margin is None else _read_margin(base_margin, n_rows),
             None if qid is None else _per_row(qid, "qid", n_rows),
             {
                 name: _per_row(values, f"extra[{name!r}]", n_rows)
@@ -133,6 +133,14 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     if len(weights) != 1:
         raise ValueError(f"sample_weight must have one value for each row, got {len(weights)}")
     return read_only(weights[0].copy())
+
+
+def _read_margin(base_margin: Any, n_rows: int) -> Floats:
+    margin = as_outputs(base_margin, "base_margin", n_rows)
+    if not np.isfinite(margin).all():
+        output, row = np.argwhere(~np.isfinite(margin))[0]
+        raise ValueError(f"base_margin must be finite, but row {row} has {margin[output, row]}")
+    return margin.copy()
 
 
 def _per_row(values: Any, name: str, n_rows: int) -> Array:

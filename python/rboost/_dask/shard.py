@@ -53,9 +53,6 @@ def _read(
         margin, qid = plan.read("base_margin", held), plan.read("qid", held)
         extra = {name: plan.read(f"extra[{name!r}]", held) for name in extra_names}
         values = RowValues.read(features.n_rows, *plan.labels(held, changes), margin, qid, extra)
-        if values.margin is not None and not np.isfinite(values.margin).all():
-            row = np.isfinite(values.margin).all(axis=0).argmin()
-            raise ValueError(f"base_margin must be finite, but is not in its row {row}")
         return Batch(features, values)
 
 

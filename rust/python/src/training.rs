@@ -90,16 +90,16 @@ fn bind(
         .map_err(raise)
 }
 
-/// Fails unless the labels suit a built-in objective and a model with these many outputs.
+/// Fails unless the labels suit a built-in objective, and a model of `n_outputs` if that is given.
 #[pyfunction]
 pub fn check_labels(
     py: Python,
     objective: &str,
     targets: &Targets,
-    n_outputs: usize,
+    n_outputs: Option<usize>,
     n_jobs: Option<usize>,
 ) -> PyResult<()> {
-    bind(py, objective, targets, Some(n_outputs), n_jobs).map(drop)
+    bind(py, objective, targets, n_outputs, n_jobs).map(drop)
 }
 
 #[pyclass(frozen, module = "rboost._core")]

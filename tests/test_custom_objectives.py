@@ -1,6 +1,7 @@
 """Losses written in Python, against built-ins, closed forms and the truth behind generated data."""
 
 import pickle
+import platform
 import threading
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import optimize, special, stats
 
 from custom_losses import absolute, gamma, huber, logistic, normal, pinball, poisson, squared
 from rboost import Booster, Dataset, Objective, objectives
+from scripts import run_script
 
 N_TRAIN = 3000
 
@@ -385,3 +387,17 @@ def test_a_concave_loss_learns_the_signal(problem, rng, of_error):
         Objective(loss=lambda y, raw: of_error(np.abs(y - raw))), X, y, n_estimators=50
     )
     assert np.abs(found / 300 - signal[N_TRAIN:]).mean() < 0.15 * np.abs(signal).mean()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="concerns glibc's allocator")
+def test_temporary_arrays_are_not_faulted_in_anew_each_round():
+    n_faults = run_script("""
+        import resource
+        X, faults = np.tile(X[:, :1], (3, 1)), []
+        def count(state):
+            faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+        objective = rboost.Objective(loss=lambda y, raw: np.log(np.cosh(y - raw)))
+        rboost.Booster(objective=objective, n_estimators=12).fit(X, X[:, 0], callbacks=[count])
+        print(np.median(np.diff(faults)))
+    """)
+    assert float(n_faults) < 100  # The pages of one array.

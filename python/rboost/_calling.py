@@ -11,6 +11,21 @@ from rboost._arrays import Array, Floats, read_only
 from rboost._dataset import Dataset
 from rboost._rows import group_numbers
 
+# About how many arrays the size of the scores a loss and its differences hold at once.
+_TEMPORARIES = 16
+# glibc takes no notice of a block past 32 MiB.
+_LARGEST_BLOCK = 31 << 20
+
+
+def keep_temporaries(n_scores: int) -> None:
+    """Have the C allocator reuse a function's temporary arrays from one call to the next.
+
+    glibc hands free memory back to the system once there is twice as much as the largest block
+    that it has freed. Faulting it in again in every round can take longer than the trees. So this
+    frees one large block, whose pages are never touched.
+    """
+    np.empty(min(_TEMPORARIES * 8 * n_scores, _LARGEST_BLOCK), np.uint8)
+
 
 def name_of(function: Callable[..., Any]) -> str:
     """Name a function, a `functools.partial` or a callable object."""

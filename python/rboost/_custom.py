@@ -11,7 +11,7 @@ import numpy as np
 
 from rboost import _core
 from rboost._arrays import Floats, as_array, as_numbers, as_rows, packed
-from rboost._calling import BoundFunction
+from rboost._calling import BoundFunction, keep_temporaries
 from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
 from rboost._differences import Differences, row_sums
@@ -158,6 +158,7 @@ class BoundObjective:
 
     def to_engine(self, *, rescale: bool) -> _core.Callback:
         """Wrap the objective for the trainer."""
+        keep_temporaries(len(self._data) * self._objective.n_outputs)
         guess = self.first_guess()
         if self._gradient is None:
             self.differences.refuse_coupled_rows(self.constant(guess))

@@ -15,6 +15,7 @@ import numpy as np
 
 from rboost import _core
 from rboost._arrays import Array, Floats, Table
+from rboost._calling import keep_temporaries
 from rboost._dataset import Dataset
 from rboost._interop.forest import Forest
 from rboost._interop.schema import ForeignSchema
@@ -136,6 +137,7 @@ class Learner:
         own, features = translated(params, task.max_delta_step), data._features(self.schema)
         objective: str | _core.Callback
         if is_custom:  # The user's function has applied any weights.
+            keep_temporaries(data.num_row() * n_outputs)
             link, train = "identity", Dataset(features, np.zeros(data.num_row()))
             objective = _core.Callback(
                 lambda *_: (pending[0], pending[1]), json.dumps(link), [0.0] * n_outputs, False

@@ -14,7 +14,7 @@ import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.utils import parse_timedelta
-from distributed import Client, Future, get_client, wait
+from distributed import Client, Future, get_client
 
 from rboost._arrays import Array, as_array, is_dask, is_sparse
 from rboost._dataset import Relabelling, Summary
@@ -158,9 +158,9 @@ class Partitions:
         """Dask would wait forever for a lost worker that a task is tied to, or for any worker."""
         patience = parse_timedelta(dask.config.get(_PATIENCE))
         last_busy = time.monotonic()
-        while not all(future.done() for future in futures):
-            with suppress(TimeoutError):
-                wait(futures, _POLL_SECONDS)
+        while pending := [future for future in futures if not future.done()]:
+            with suppress(TimeoutError):  # Unlike `wait`, this needs no default client.
+                pending[-1].exception(_POLL_SECONDS)
             if any(self.client.processing().values()):
                 last_busy = time.monotonic()
             elif time.monotonic() - last_busy > patience:

@@ -401,3 +401,19 @@ def test_temporary_arrays_are_not_faulted_in_anew_each_round():
         print(np.median(np.diff(faults)))
     """)
     assert float(n_faults) < 100  # The pages of one array.
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("loss", "link", "function"), [(logistic, "logit", special.logit), (poisson, "log", np.log)]
+)
+def test_the_start_of_a_loss_alone_takes_few_calls(loss, link, function, seed):
+    y, calls = np.random.default_rng(seed).random(2000) < 0.3, []
+
+    def counted(y_true, raw):
+        calls.append(None)
+        return loss(y_true, raw)
+
+    model = Booster(objective=Objective(loss=counted, link=link), n_estimators=0)
+    assert model.fit(y[:, None], y).base_score_ == pytest.approx(function(y.mean()), abs=1e-7)
+    assert len(calls) < 100  # One search that bisects to the last bit takes about 60.

@@ -91,6 +91,7 @@ class Callback:
         link: str,
         first_guess: Sequence[float],
         rescales: bool,
+        precision: float = 0.0,
     ) -> Self: ...
 
 @final

@@ -14,7 +14,7 @@ from rboost._arrays import Floats, as_array, as_numbers, as_rows, packed
 from rboost._calling import BoundFunction, keep_temporaries
 from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
-from rboost._differences import Differences, row_sums
+from rboost._differences import PRECISION, Differences, row_sums
 from rboost._limits import check_size
 from rboost._scalars import choice
 
@@ -164,7 +164,8 @@ class BoundObjective:
             self.differences.refuse_coupled_rows(self.constant(guess))
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
-        return _core.Callback(self.derivatives, link, guess.tolist(), rescale)
+        precision = PRECISION if self._gradient is None else 0.0
+        return _core.Callback(self.derivatives, link, guess.tolist(), rescale, precision)
 
 
 def _loss_terms(loss: BoundFunction | None, scores: Floats) -> Floats:

@@ -25,6 +25,8 @@ _CONCAVE_SHARE = 0.5
 # Only these bits of a difference are sure. Without the rest, equal derivatives come out equal.
 _GRADIENT_BITS = 28
 _HESSIAN_BITS = 16
+PRECISION = 2.0 ** (1 - _GRADIENT_BITS)
+"""The gap between neighbouring gradients, as a share of their size."""
 
 
 def row_sums(terms: Floats) -> Floats:

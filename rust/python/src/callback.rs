@@ -20,30 +20,28 @@ pub struct Callback {
     link: Link,
     first_guess: Vec<f64>,
     rescales: bool,
+    precision: f64,
 }
 
 #[pymethods]
 impl Callback {
     #[new]
+    #[pyo3(signature = (function, link, first_guess, rescales, precision=0.0))]
     fn new(
         function: Py<PyAny>,
         link: &str,
         first_guess: Vec<f64>,
         rescales: bool,
+        precision: f64,
     ) -> PyResult<Self> {
-        Ok(Self { function, link: parse(link)?, first_guess, rescales })
+        Ok(Self { function, link: parse(link)?, first_guess, rescales, precision })
     }
 }
 
 impl Callback {
     pub fn to_objective(&self, py: Python) -> Box<dyn Objective> {
         let (link, first_guess) = (self.link.clone(), self.first_guess.clone());
-        Box::new(Self {
-            function: self.function.clone_ref(py),
-            link,
-            first_guess,
-            rescales: self.rescales,
-        })
+        Box::new(Self { function: self.function.clone_ref(py), link, first_guess, ..*self })
     }
 
     fn call(
@@ -118,6 +116,10 @@ impl Objective for Callback {
 
     fn stepping(&self) -> Stepping<'_> {
         Stepping::Guarded
+    }
+
+    fn precision(&self) -> f64 {
+        self.precision
     }
 
     fn rescales(&self) -> bool {

@@ -73,6 +73,18 @@ def test_queries_stay_whole(rng):
         assert_array_equal(model.predict(X), alone.predict(X))
 
 
+@pytest.mark.parametrize(
+    "ids", [[-1e300, -0.5, 0.0, 1e-300, 2.5, np.inf], np.arange(-3, 3, dtype="f2"), list("abcdef")]
+)
+def test_groups_of_any_type_are_dealt_as_their_ranks(ids, rng):
+    ranks = rng.integers(0, 6, len(X))
+    found, expected = (
+        cv({"n_estimators": 0}, X, X[:, 0], folds=3, groups=groups).folds
+        for groups in (np.array(ids)[ranks], ranks)
+    )
+    np.testing.assert_equal(found, expected)
+
+
 def test_rows_held_out_never_or_twice():
     in_time = cv({"n_estimators": 2}, X, y, folds=TimeSeriesSplit(3))
     assert_array_equal(np.isnan(in_time.oof_predictions), np.arange(N) < 60)

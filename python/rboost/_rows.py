@@ -166,7 +166,7 @@ def named_extra(extra: Any) -> dict[str, Any]:
 
 
 def group_numbers(groups: Any, name: str, n_rows: int) -> Array:
-    """Turn each row's query or group, a number or text, into an integer."""
+    """Turn each row's query or group, a number or text, into an integer of the same order."""
     ids = _per_row(groups, name, n_rows)
     if ids.ndim != 1:
         raise ValueError(f"{name} must have one value for each row, got the shape {ids.shape}")
@@ -176,4 +176,10 @@ def group_numbers(groups: Any, name: str, n_rows: int) -> Array:
     missing = np.isnan(column.values) if column.levels is None else column.values < 0
     if missing.any():
         raise ValueError(f"{name} is missing in row {missing.argmax()}")
+    # Sorting all the rows is slow, and deaf to Ctrl-C.
+    if ids.dtype.kind == "f":
+        sizes = np.abs(ids).astype(np.float64, copy=False).view(np.int64)
+        return np.where(ids < 0, -sizes, sizes)
+    if column.levels is not None:
+        return np.unique(np.array(column.levels, object), return_inverse=True)[1][column.values]
     return np.unique(ids, return_inverse=True)[1].astype(np.int64)

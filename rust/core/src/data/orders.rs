@@ -38,10 +38,6 @@ impl Order {
         Self::new(targets, |row| sort_key(value(row)), threads)
     }
 
-    pub fn rows(&self) -> &[u32] {
-        &self.rows
-    }
-
     /// The rows of each key.
     pub fn runs(&self) -> impl ExactSizeIterator<Item = &[u32]> {
         self.runs_from(&self.starts)

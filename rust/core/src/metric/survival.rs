@@ -3,6 +3,7 @@
 use super::sample::Sample;
 use crate::data::Order;
 use crate::error::{Result, ensure};
+use crate::kernels::keys::sort_key;
 use crate::kernels::math::ln;
 use crate::kernels::vectorized;
 use crate::objective::Domain;
@@ -79,16 +80,18 @@ fn concordance(
     let Sample { targets, threads, .. } = *sample;
     targets.require_whole("it compares all pairs of rows")?;
     let ranks = Order::by_value(targets, lateness, threads)?.places(targets.n_rows(), threads)?;
-    let by_end = Order::by_value(targets, |row| bounds(row)[1], threads)?;
-    let mut by_end = by_end.rows().iter().map(|&row| row as usize).peekable();
+    let mut ends = targets.map_counted(threads, |row| (sort_key(bounds(row)[1]), row))?;
+    threads.sort_by_key(&mut ends, |&(end, _)| end)?;
+    let mut ends = ends.into_iter().peekable();
     let unit = targets.weight_totals().normaliser();
     let mut ended = RankWeights::new(targets.n_rows() + 1);
     let (mut agreeing, mut known) = (0.0, 0.0);
     for starting in targets.timeline(threads)?.order.runs() {
         let time = bounds(starting[0] as usize)[0];
         // An exact time follows those that ended before it, and a censored one also those at it.
-        for (is_censored, latest_end) in [(false, time.next_down()), (true, time)] {
-            while let Some(row) = by_end.next_if(|&row| bounds(row)[1] <= latest_end) {
+        for is_censored in [false, true] {
+            let limit = sort_key(time) + u64::from(is_censored);
+            while let Some((_, row)) = ends.next_if(|&(end, _)| end < limit) {
                 threads.check()?;
                 ended.add(ranks[row] as usize, unit * targets.weight(row));
             }

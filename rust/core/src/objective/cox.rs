@@ -5,7 +5,7 @@ use crate::data::{Targets, blocks};
 use crate::error::{Result, ensure, invalid};
 use crate::kernels::math::exp;
 use crate::kernels::vectorized;
-use crate::memory::{self, tabulate};
+use crate::memory::tabulate;
 use crate::model::Link;
 use crate::threads::Threads;
 
@@ -121,27 +121,31 @@ impl Objective for Cox {
         const LEAST_LOG_HAZARD: f64 = -600.0;
         let counted = scores.iter().enumerate().filter(|&(row, _)| targets.weight(row) > 0.0);
         let largest = counted.fold(f64::MIN, |largest, (_, &score)| largest.max(score));
-        let mut hazards = memory::copy(scores, threads)?;
-        threads.map(hazards.chunks_mut(TASK_ROWS), |hazards| {
-            vectorized!(for hazard in hazards {
-                *hazard = exp((*hazard - largest).max(LEAST_LOG_HAZARD));
-            });
-        })?;
+        let mut hazards = vec![0.0; scores.len()];
+        threads.map(
+            hazards.chunks_mut(TASK_ROWS).zip(scores.chunks(TASK_ROWS)),
+            |(out, scores)| {
+                vectorized!(for (hazard, score) in out.iter_mut().zip(scores) {
+                    *hazard = exp((score - largest).max(LEAST_LOG_HAZARD));
+                });
+            },
+        )?;
         let (mut baseline, mut cumulative) = (risk_sets(targets, &hazards, threads)?, 0.0);
         for (cell, events) in baseline.iter_mut().zip(&self.event_weights) {
             cumulative += events / *cell;
             *cell = cumulative;
         }
         let places = &targets.timeline(threads)?.places;
-        threads.map(
-            blocks(out.len(), TASK_ROWS).zip(out.chunks_mut(TASK_ROWS)),
-            |(rows, out)| {
-                for (row, out) in rows.zip(out) {
-                    let expected = hazards[row] * baseline[places[row] as usize];
-                    *out = Derivatives { g: expected - f64::from(self.happened[row]), h: expected };
-                }
-            },
-        )?;
+        let tasks = blocks(out.len(), TASK_ROWS).zip(out.chunks_mut(TASK_ROWS));
+        threads.map(tasks, |(rows, out)| {
+            let known = places[rows.clone()].iter().zip(&self.happened[rows.clone()]);
+            for ((out, hazard), (&place, &happened)) in
+                out.iter_mut().zip(&hazards[rows]).zip(known)
+            {
+                let expected = hazard * baseline[place as usize];
+                *out = Derivatives { g: expected - f64::from(happened), h: expected };
+            }
+        })?;
         Ok(())
     }
 

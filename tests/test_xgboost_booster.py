@@ -144,6 +144,33 @@ def test_a_matrix_reports_what_the_real_one_does():
     assert script(xgb) == script(xgboost)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [("eta", 0.1), ("learning_rate", 0.5)],
+        [("lambda", 0.1), ("reg_lambda", 50)],
+        [("alpha", 20), ("reg_alpha", 0)],
+        [("gamma", 0), ("min_split_loss", 50)],
+    ],
+    ids=str,
+)
+def test_a_parameter_given_under_both_its_names(pairs, step):
+    def script(lib):
+        params = {"tree_method": "exact", "max_depth": 2, "nthread": 1} | dict(pairs[::step])
+        return lib.train(params, data := lib.DMatrix(X, SIGNAL), 2).predict(data)
+
+    assert_close32(script(xgb), script(xgboost))
+
+
+def test_a_metric_follows_a_change_of_its_setting():
+    model = xgb.train({"eval_metric": "mphe"}, data := xgb.DMatrix(X, SIGNAL), 2)
+    for slope in (1, 3):
+        model.set_param("huber_slope", slope)
+        expected = slope**2 * (np.hypot(1, (model.predict(data) - SIGNAL) / slope) - 1).mean()
+        assert float(model.eval(data).split(":")[1]) == pytest.approx(expected, rel=1e-5)
+
+
 def test_clear_errors():
     model = xgb.train({}, data := xgb.DMatrix(TABLE, TABLE_SIGNAL), 2)
     for call, message in [

@@ -39,6 +39,7 @@ class _Followed:
     scores: Floats
     n_rounds: int = 0
     metrics: dict[str, Callable[[Floats], float]] = field(default_factory=dict)
+    metrics_key: tuple[Any, ...] | None = None
 
 
 class Learner:
@@ -69,15 +70,13 @@ class Learner:
 
     def grow(self, data: DMatrix, params: dict[str, Any], derivatives: list[Array] | None) -> None:
         """Add a round, on the objective's derivatives unless the user gives them, as (k, n)."""
-        # Values compare by identity, so any change but that of the rate starts a new trainer.
-        settled = [part for item in params.items() if item[0] != "learning_rate" for part in item]
-        key = (data, data._info, derivatives is None, *settled)
+        key = (data, data._info, derivatives is None, *_settled(params))
         if derivatives is not None and params.get("tree_method") == "exact":
             # XGBoost's exact method leaves out the rows whose hessian is negative.
             derivatives = [np.where(derivatives[1] < 0, 0, values) for values in derivatives]
         self._pending[:] = derivatives or ()
         trainer, self._trainer = self._trainer, None  # One that fails cannot go on.
-        if trainer is None or list(map(id, key)) != list(map(id, self._run_key)):
+        if trainer is None or not _are_same(key, self._run_key):
             trainer, self._run_key = self._start(data, params, derivatives is not None), key
         trainer.round(learning_rate(params))
         self._trainer, self.model = trainer, trainer.model()
@@ -104,15 +103,15 @@ class Learner:
         self, data: DMatrix, task: Task, scores: Floats, n_jobs: int | None
     ) -> dict[str, float]:
         """Compute the built-in metrics from the data's raw `scores`."""
+        followed, key = self._follow(data, n_jobs), _settled(task.params)
         names = metric_names(task)
-        metrics = self._follow(data, n_jobs).metrics
-        if list(metrics) != names:
+        if names and not _are_same(key, followed.metrics_key):
             features, labels = data._features(self.schema), task.labels(data)
             own = Dataset(features, labels, data._row_weights(), qid=task.query_ids(data))
-            metrics.clear()
-            metrics |= {name: bound_metric(task, name, own, n_jobs) for name in names}
+            followed.metrics = {name: bound_metric(task, name, own, n_jobs) for name in names}
+            followed.metrics_key = key
         predictions = linked(scores, task.objective, n_jobs)
-        return {name: measure(predictions) for name, measure in metrics.items()}
+        return {name: followed.metrics[name](predictions) for name in names}
 
     def _follow(self, data: DMatrix, n_jobs: int | None) -> _Followed:
         if data not in self._followed or self._followed[data].info is not data._info:
@@ -165,6 +164,16 @@ class Learner:
             bins = _core.Bins(table, self.schema.n_levels(), train._targets, settings, own.n_jobs)
             data._binned = key, bins
         return data._binned[1]
+
+
+def _settled(params: dict[str, Any]) -> tuple[Any, ...]:
+    """List the names and values that a trainer or a bound metric depends on."""
+    return tuple(part for item in params.items() if item[0] != "learning_rate" for part in item)
+
+
+def _are_same(key: tuple[Any, ...], other: tuple[Any, ...] | None) -> bool:
+    """Compare by identity, since a user's values may not have a plain equality."""
+    return other is not None and list(map(id, key)) == list(map(id, other))
 
 
 def linked(scores: Floats, objective: XGBoostObjective, n_jobs: int | None) -> Floats:

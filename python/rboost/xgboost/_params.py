@@ -74,7 +74,8 @@ def merged(params: dict[str, Any], given: Mapping[str, Any] | Iterable[Any]) -> 
     """Add a mapping or pairs to `params`, under one name each. Metrics accumulate."""
     result, unused = dict(params), []
     pairs: Iterable[Any] = given.items() if isinstance(given, Mapping) else given
-    for key, value in pairs:
+    # Of two names for one parameter, XGBoost follows the later in the alphabet.
+    for key, value in sorted(pairs, key=lambda pair: str(pair[0])):
         name = _ALIASES.get(key, key)
         if value is None:
             continue

@@ -10,6 +10,7 @@ from rboost._arrays import Array
 from rboost._messages import require
 from rboost.xgboost._booster import Booster, Function
 from rboost.xgboost._matrix import DMatrix
+from rboost.xgboost._params import merged
 from rboost.xgboost.callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 
 Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -95,7 +96,9 @@ def cv(
     """
     if any(getattr(callback, "save_best", False) for callback in callbacks or ()):
         raise ValueError("save_best has no meaning in cv, which returns no model")
-    given = Booster(params)._params | ({"eval_metric": metrics} if metrics else {})
+    pairs = list(params.items() if isinstance(params, Mapping) else params)
+    listed = merged({}, [pair for pair in pairs if pair[0] == "eval_metric"])
+    given = dict(pairs) | ({"eval_metric": metrics} if metrics else listed)
     packs = []
     for rows in _splits(dtrain, nfold, stratified, folds, seed, shuffle):
         parts = (*(dtrain.slice(part, allow_groups=True) for part in rows), given)

@@ -416,4 +416,4 @@ def test_the_start_of_a_loss_alone_takes_few_calls(loss, link, function, seed):
 
     model = Booster(objective=Objective(loss=counted, link=link), n_estimators=0)
     assert model.fit(y[:, None], y).base_score_ == pytest.approx(function(y.mean()), abs=1e-7)
-    assert len(calls) < 100  # One search that bisects to the last bit takes about 60.
+    assert len(calls) < 50  # One search that bisects to the last bit takes about 60.

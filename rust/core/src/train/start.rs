@@ -113,8 +113,9 @@ impl Solver<'_> {
         let (slope, size) =
             (self.mean(output, |row| row.g)?, self.mean(output, |row| row.g.abs())?);
         let balanced = if self.start.len() == 1 { BALANCED } else { BALANCED_TOGETHER };
+        let error = self.objective.precision() * size;
         // The first round reports gradients that are not finite.
-        if slope.is_nan() || slope.abs() <= balanced.max(self.objective.precision()) * size {
+        if slope.is_nan() || slope.abs() <= error.max(balanced * size) {
             return Ok(false);
         }
         let first_size = *progress.first_size.get_or_insert(size);
@@ -131,7 +132,8 @@ impl Solver<'_> {
             progress.last_move.map_or(1.0, |last| 0.05 * last)
         };
         let mut search = RootSearch::new(-slope.abs(), guess);
-        let tolerance = Tolerance { slope: 0.05, width: f64::EPSILON, scale: from.abs() };
+        let slope_left = (error / slope.abs()).max(0.05);
+        let tolerance = Tolerance { slope: slope_left, width: f64::EPSILON, scale: from.abs() };
         for _ in 0..MAX_TRIALS {
             self.set(output, from + direction * search.trial)?;
             self.find_slopes(output)?;

@@ -12,13 +12,15 @@ use super::exclusive::{exclusive_sets, overflow_a_byte};
 use super::packed::Packed;
 use crate::error::Result;
 use crate::kernels::buffer::Buffer;
-use crate::kernels::histogram::{ByteRows, SlotRows};
+use crate::kernels::histogram::{ByteRows, SlotRows, WideRows};
 use crate::kernels::vectorized;
 use crate::threads::Threads;
 
 /// Byte columns in a group: its histogram stays near the core, and a row in one cache line.
 const GROUP_COLUMNS: usize = ByteRows::MAX_WIDTH;
 const GROUP_SLOTS: usize = GROUP_COLUMNS * 256;
+/// Other groups also need so many entries in a row, to repay their pass over the rows.
+const GROUP_ROW_ENTRIES: usize = 16;
 /// A sparse entry costs about this many dense ones, and a sparse row as many as `SPARSE_ROW_COST`.
 const SPARSE_ENTRY_COST: f64 = 2.0;
 const SPARSE_ROW_COST: f64 = 16.0;
@@ -51,6 +53,8 @@ pub struct Bundle {
 pub enum Store {
     /// A byte for each row and bundle.
     Dense(Arc<ByteRows>),
+    /// A slot for each row and feature.
+    Wide(WideRows),
     /// Each row's slots, without the features' common codes.
     Sparse(SlotRows),
     Sorted(Entries),
@@ -85,7 +89,7 @@ pub fn arrange(
     threads: &Threads,
 ) -> Result<Vec<Group>> {
     let cache = &layout.cache()?;
-    let (mut dense, mut sparse, mut sorted) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut dense, mut wide, mut sparse, mut sorted] = [const { Vec::new() }; 4];
     let (mut sparse_saving, mut must_be_sparse) = (0.0, false);
     for feature in features.into_iter().filter(|feature| feature.n_codes() > 1) {
         let n_codes = feature.n_codes();
@@ -100,7 +104,9 @@ pub fn arrange(
         let is_ranked = is_wide && matches!(feature.scale, Scale::Values(_));
         if layout.may_sort && (is_ranked || (is_thin && (is_wide || feature.rows.is_some()))) {
             sorted.push(feature);
-        } else if is_wide || saving > 0.0 {
+        } else if is_wide && saving <= 0.0 {
+            wide.push(feature);
+        } else if saving > 0.0 {
             must_be_sparse |= is_wide;
             sparse_saving += saving;
             sparse.push(feature);
@@ -123,8 +129,11 @@ pub fn arrange(
     let mut groups = threads.try_map(batches_of_bundles, |batch| {
         Group::new(batch, |bundles| dense_store(bundles, n_rows, is_large, cache, threads))
     })?;
-    let sparse = batches(sparse, |slots, entries| slots >= GROUP_SLOTS && entries >= 8 * n_rows);
-    groups.extend(threads.try_map(sparse, |batch| {
+    let is_full = |slots, entries| slots >= GROUP_SLOTS && entries >= GROUP_ROW_ENTRIES * n_rows;
+    groups.extend(threads.try_map(batches(wide, is_full), |batch| {
+        Group::new(batch, |bundles| wide_store(bundles, n_rows, cache, threads))
+    })?);
+    groups.extend(threads.try_map(batches(sparse, is_full), |batch| {
         Group::new(batch, |bundles| sparse_store(bundles, n_rows, cache))
     })?);
     let sorted = batches(sorted, |_, entries| entries >= SORTED_GROUP_ENTRIES);
@@ -192,7 +201,7 @@ fn batches(
     for feature in features {
         if batches.is_empty()
             || is_full(slots, entries)
-            || slots + with_gap(feature.n_codes()) > u32::MAX as usize
+            || slots + with_gap(feature.n_codes()) > u32::MAX as usize - ByteRows::SPARE_SLOTS
         {
             batches.push(Vec::new());
             (slots, entries) = (0, 0);
@@ -266,21 +275,50 @@ impl Bundle {
     }
 }
 
+fn wide_store(
+    bundles: &[Bundle],
+    n_rows: usize,
+    cache: &Cache,
+    threads: &Threads,
+) -> Result<Store> {
+    let width = bundles.len();
+    let mut slots = cache.draft(n_rows * width)?;
+    let tasks = slots.pieces(0..n_rows * width, TASK_ROWS * width).zip(blocks(n_rows, TASK_ROWS));
+    threads.try_map(tasks, |(mut piece, rows)| {
+        let cells = piece.cells();
+        for (column, Bundle { features, offset, .. }) in bundles.iter().enumerate() {
+            let mut put =
+                |row, code| cells[(row - rows.start) * width + column] = (offset + code) as u32;
+            if features[0].rows.is_some() {
+                rows.clone().for_each(|row| put(row, features[0].common as usize));
+            }
+            features[0].for_each_stored(rows.clone(), put);
+        }
+        piece.commit()
+    })?;
+    Ok(Store::Wide(WideRows::new(slots.finish()?, width)))
+}
+
 fn sparse_store(bundles: &[Bundle], n_rows: usize, cache: &Cache) -> Result<Store> {
+    const BLOCK: usize = SlotRows::BLOCK;
     // By blocks of rows, so that the scattered writes stay near the core.
     let row_blocks = || blocks(n_rows, TASK_ROWS.max(n_rows / 16));
-    let mut starts = vec![0; n_rows + 1];
+    let mut starts = vec![0usize; n_rows + 1];
     for rows in row_blocks() {
         for bundle in bundles {
             bundle.features[0].for_each_uncommon(rows.clone(), |row, _| starts[row + 1] += 1);
         }
-        rows.for_each(|row| starts[row + 1] += starts[row]);
+        rows.for_each(|row| starts[row + 1] = starts[row] + starts[row + 1].div_ceil(BLOCK));
     }
-    let mut slots = cache.draft(starts[n_rows])?;
+    let first_spare = bundles.last().map_or(0, |last| last.offset + last.n_slots);
+    let mut slots = cache.draft(BLOCK * starts[n_rows])?;
     for rows in row_blocks() {
-        let first = starts[rows.start];
-        let mut next: Vec<usize> = starts[rows.clone()].iter().map(|start| start - first).collect();
-        slots.write(first..starts[rows.end], |slots| {
+        let first = BLOCK * starts[rows.start];
+        let mut next: Vec<usize> =
+            starts[rows.clone()].iter().map(|start| BLOCK * start - first).collect();
+        slots.write(first..BLOCK * starts[rows.end], |slots| {
+            // Spare slots fill out each row's last block. They vary, so that no update waits.
+            (0..).zip(&mut *slots).for_each(|(at, slot)| *slot = (first_spare + at % 64) as u32);
             for bundle in bundles {
                 bundle.features[0].for_each_uncommon(rows.clone(), |row, code| {
                     slots[next[row - rows.start]] = (bundle.offset + code) as u32;

@@ -4,6 +4,8 @@
 //! shrunk toward the node's mean by as much as the spread of the effects shows to be noise
 //! (empirical Bayes), and the levels that are mostly noise are pooled, to take one side together.
 
+use std::hint::select_unpredictable;
+
 use super::cuts::Ladder;
 use super::scan::Query;
 use super::split::Rule;
@@ -24,8 +26,11 @@ const OUTSTANDING: f64 = 5.0;
 pub struct LevelOrder {
     /// The sums of each level that stands alone, and of the pool.
     pub sums: Vec<Sums>,
-    /// Each level's code, rising, and its position in `sums`.
-    places: Vec<(u32, usize)>,
+    /// Each level's code, rising, and its unit. Any number past the last unit stands for the pool.
+    codes: Vec<u32>,
+    unit_of: Vec<u32>,
+    /// Each unit's position in `sums`.
+    place_of: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,18 +79,7 @@ impl LevelOrder {
         query: &Query,
         bar: f64,
     ) -> Option<Self> {
-        let rungs = (0..present.len()).map(|position| present.rung(position));
-        let mut codes = Vec::with_capacity(present.len() + 1);
-        let mut sums = Vec::<Sums>::with_capacity(present.len() + 1);
-        for (code, rung) in rungs.chain([(MISSING, missing)]).filter(|(_, rung)| !rung.is_empty()) {
-            match sums.last_mut() {
-                Some(level) if codes.last() == Some(&code) => *level += rung,
-                _ => {
-                    codes.push(code);
-                    sums.push(rung);
-                }
-            }
-        }
+        let (codes, sums) = levels(present, missing);
         let total = query.scorer.total;
         let effects = Effects::estimate(&sums, total, query.dispersion);
         let best_possible = effects.mean * total.g as f64 + effects.between;
@@ -96,21 +90,21 @@ impl LevelOrder {
         let (average_h, noise) = (total.h as f64 / sums.len() as f64, query.dispersion);
         let stands_alone = |level: Sums| {
             let h = level.h as f64;
-            h >= POOLED_BELOW * effects.smoothing
-                || (h >= average_h
-                    && effects.excess(level).powi(2) > OUTSTANDING * OUTSTANDING * noise * h)
+            let is_outstanding =
+                effects.excess(level).powi(2) > OUTSTANDING * OUTSTANDING * noise * h;
+            (h >= POOLED_BELOW * effects.smoothing) | ((h >= average_h) & is_outstanding)
         };
-        // The pool is one more unit, the last.
-        let (mut units, mut pool) = (Vec::new(), Sums::ZERO);
+        // The pool is one more unit, the last. No processor could guess which levels join it.
+        let (mut units, mut n_alone) = (vec![Sums::ZERO; sums.len() + 1], 0);
         let unit_of = |&level: &Sums| {
-            if !stands_alone(level) {
-                pool += level;
-                return None;
-            }
-            units.push(level);
-            Some(units.len() - 1)
+            let (is_alone, unit) = (stands_alone(level), n_alone as u32);
+            units[n_alone] = level;
+            n_alone += usize::from(is_alone);
+            select_unpredictable(is_alone, unit, u32::MAX)
         };
-        let unit_of: Vec<Option<usize>> = sums.iter().map(unit_of).collect();
+        let unit_of: Vec<u32> = sums.iter().map(unit_of).collect();
+        units.truncate(n_alone);
+        let pool = Sums::of(&sums) - Sums::of(&units);
         units.extend((!pool.is_empty()).then_some(pool));
 
         // An effect's leading bits, then the unit: effects equal but for rounding keep their order.
@@ -122,17 +116,14 @@ impl LevelOrder {
         let order = || keys.iter().map(|&key| key as u32 as usize);
         let mut place_of = vec![0; units.len()];
         order().enumerate().for_each(|(place, unit)| place_of[unit] = place);
-        let places = unit_of.into_iter().map(|unit| place_of[unit.unwrap_or(units.len() - 1)]);
-        Some(Self {
-            sums: order().map(|unit| units[unit]).collect(),
-            places: codes.into_iter().zip(places).collect(),
-        })
+        Some(Self { sums: order().map(|unit| units[unit]).collect(), codes, unit_of, place_of })
     }
 
     /// The rule that sends the levels up to `last_left` left, and the side of any missing rows.
     pub fn rule(&self, last_left: usize) -> (Rule, Option<bool>) {
         let (mut left, mut right, mut missing_left) = (Vec::new(), Vec::new(), None);
-        for &(code, place) in &self.places {
+        for (&code, &unit) in self.codes.iter().zip(&self.unit_of) {
+            let place = self.place_of[(unit as usize).min(self.sums.len() - 1)];
             match (code, place <= last_left) {
                 (MISSING, is_left) => missing_left = Some(is_left),
                 (_, true) => left.push(code),
@@ -141,4 +132,24 @@ impl LevelOrder {
         }
         (Rule::Levels { left, right }, missing_left)
     }
+}
+
+/// The code and the sums of each level that has rows. A sorted ladder has a rung for each row.
+fn levels(present: &(impl Ladder + ?Sized), missing: Sums) -> (Vec<u32>, Vec<Sums>) {
+    let (mut codes, mut sums) = (vec![0; present.len() + 1], vec![Sums::ZERO; present.len() + 1]);
+    let (mut count, mut level) = (0, Sums::ZERO);
+    // Without branches, since empty levels come at random.
+    for position in 0..present.len() {
+        let (code, rung) = present.rung(position);
+        let is_last = position + 1 == present.len() || present.rung(position + 1).0 != code;
+        level += rung;
+        (codes[count], sums[count]) = (code, level);
+        count += usize::from(is_last & !level.is_empty());
+        level = select_unpredictable(is_last, Sums::ZERO, level);
+    }
+    (codes[count], sums[count]) = (MISSING, missing);
+    count += usize::from(!missing.is_empty());
+    codes.truncate(count);
+    sums.truncate(count);
+    (codes, sums)
 }

@@ -46,6 +46,7 @@ impl<'a> Builder<'a> {
     pub fn cost(&self, n_rows: usize) -> usize {
         let per_row = match &self.group.store {
             Store::Dense(_) => self.columns.len(),
+            Store::Wide(_) => self.group.bundles.len(),
             Store::Sparse(rows) => rows.n_entries() / self.gradients.len(),
             Store::Sorted(entries) => entries.rows.len() / self.gradients.len(),
         };
@@ -85,6 +86,7 @@ impl<'a> Builder<'a> {
                 Store::Dense(bytes) => {
                     bytes.accumulate(&self.selection, rows, self.gradients, &mut sums)
                 }
+                Store::Wide(slots) => slots.accumulate(rows, self.gradients, &mut sums),
                 Store::Sparse(slots) => slots.accumulate(rows, self.gradients, &mut sums),
                 Store::Sorted(_) => unreachable!("sorted groups have no histogram"),
             }

@@ -1,18 +1,20 @@
 //! Sums of gradients by bin, over dense and over sparse rows.
 //!
-//! Both take a tile of rows in two steps: vectors write out the slots to update, and then a loop
+//! Bytes and sparse rows take a tile of rows in two steps: vectors write out the slots to update, and then a loop
 //! does nothing but update them.
+
+use std::array::from_fn;
 
 use fearless_simd::{prelude::*, u8x16};
 
 use super::buffer::Buffer;
 use super::gather::all_below;
-use super::{Sums, padded, prefetch, vectorized};
+use super::{Sums, prefetch, vectorized};
 
 const LANES: usize = 16;
 const TILE_ROWS: usize = 32;
 const PREFETCH_ROWS: usize = 2 * TILE_ROWS;
-const TILE_ENTRIES: usize = 256;
+const TILE_BLOCKS: usize = 256;
 /// Addresses are counted in half slots, the largest step by which x86 can scale an index.
 const HALF_SLOT: usize = size_of::<Sums>() / 2;
 
@@ -173,17 +175,57 @@ unsafe fn add(addresses: &[u16], gradient: Sums, histogram: &mut [Sums]) {
     }
 }
 
-/// Each row's histogram slots, in compressed sparse rows.
+/// Row-major histogram slots, for columns that have more codes than a byte.
+pub struct WideRows {
+    slots: Buffer<u32>,
+    width: usize,
+    n_slots: usize,
+}
+
+impl WideRows {
+    pub fn new(slots: Buffer<u32>, width: usize) -> Self {
+        Self { n_slots: end_of(&slots), slots, width }
+    }
+
+    /// Adds the gradients of `rows` to their slots.
+    pub fn accumulate(&self, rows: &[u32], gradients: &[Sums], histogram: &mut [Sums]) {
+        assert!(self.n_slots <= histogram.len());
+        let (slots, width) = (&*self.slots, self.width);
+        vectorized!(for (index, &row) in rows.iter().enumerate() {
+            if let Some(&far) = rows.get(index + PREFETCH_ROWS) {
+                prefetch(slots, far as usize * width);
+                prefetch(slots, far as usize * width + width - 1);
+                prefetch(gradients, far as usize);
+            }
+            let gradient = gradients[row as usize];
+            for &slot in &slots[row as usize * width..][..width] {
+                // SAFETY: the slots are below `n_slots`.
+                *unsafe { histogram.get_unchecked_mut(slot as usize) } += gradient;
+            }
+        });
+    }
+}
+
+/// Above every slot.
+fn end_of(slots: &[u32]) -> usize {
+    slots.iter().max().map_or(0, |&slot| slot as usize + 1)
+}
+
+/// Each row's histogram slots, in compressed sparse rows of whole blocks.
 pub struct SlotRows {
+    /// In blocks.
     starts: Buffer<usize>,
     slots: Buffer<u32>,
     n_slots: usize,
 }
 
 impl SlotRows {
+    /// The slots in a block, which share one look-up of the row's gradient.
+    pub const BLOCK: usize = 4;
+
     pub fn new(starts: Buffer<usize>, slots: Buffer<u32>) -> Self {
-        let n_slots = slots.iter().max().map_or(0, |&slot| slot as usize + 1);
-        Self { starts, slots, n_slots }
+        assert!(starts.is_sorted() && starts.last() == Some(&(slots.len() / Self::BLOCK)));
+        Self { n_slots: end_of(&slots), starts, slots }
     }
 
     pub fn n_entries(&self) -> usize {
@@ -192,53 +234,64 @@ impl SlotRows {
 
     /// Adds the gradients of `rows` to their slots.
     ///
-    /// Rows are laid end to end first, since no processor can guess where each one stops.
+    /// The rows' blocks are listed first, since no processor can guess where each row stops.
     pub fn accumulate(&self, rows: &[u32], gradients: &[Sums], histogram: &mut [Sums]) {
-        const BLOCK: usize = 2 * LANES;
+        const LISTED: usize = 8;
         assert!(self.n_slots <= histogram.len() && self.starts.len() == gradients.len() + 1);
-        let (starts, all_slots) = (&*self.starts, &*self.slots);
-        let (mut slots, mut owners) = ([0; TILE_ENTRIES + BLOCK], [0; TILE_ENTRIES + BLOCK]);
+        let (starts, blocks) = (&*self.starts, self.slots.as_chunks().0);
+        let (mut places, mut owners) = ([0; TILE_BLOCKS + LISTED], [0; TILE_BLOCKS + LISTED]);
         vectorized!({
             let mut count = 0;
             for (index, &row) in rows.iter().enumerate() {
                 if let Some(&far) = rows.get(index + PREFETCH_ROWS) {
-                    let near = starts[rows[index + PREFETCH_ROWS / 2] as usize];
                     prefetch(starts, far as usize);
-                    prefetch(gradients, far as usize);
-                    (0..3).for_each(|line| prefetch(all_slots, near + line * LANES));
                 }
                 let (mut start, end) = (starts[row as usize], starts[row as usize + 1]);
+                prefetch(gradients, row as usize);
                 loop {
-                    slots[count..][..BLOCK]
-                        .copy_from_slice(&padded::<_, BLOCK>(&all_slots[start..]));
-                    owners[count..][..BLOCK].fill(row);
-                    count += BLOCK.min(end - start);
-                    if count >= TILE_ENTRIES {
-                        // SAFETY: the slots are below `n_slots`, and each row has a start and an end.
-                        unsafe { add_entries(&slots[..count], &owners, gradients, histogram) };
+                    prefetch(blocks, start);
+                    prefetch(blocks, start + LISTED / 2);
+                    places[count..][..LISTED]
+                        .copy_from_slice(&from_fn::<_, LISTED, _>(|at| start + at));
+                    owners[count..][..LISTED].fill(row);
+                    count += LISTED.min(end - start);
+                    if count >= TILE_BLOCKS {
+                        // SAFETY: `new` checked the starts and the slots, and each row has an end.
+                        unsafe {
+                            add_blocks(blocks, &places[..count], &owners, gradients, histogram)
+                        };
                         count = 0;
                     }
-                    start += BLOCK;
+                    start += LISTED;
                     if start >= end {
                         break;
                     }
                 }
             }
             // SAFETY: as above.
-            unsafe { add_entries(&slots[..count], &owners, gradients, histogram) };
+            unsafe { add_blocks(blocks, &places[..count], &owners, gradients, histogram) };
         });
     }
 }
 
 /// # Safety
 ///
-/// Each slot must be in `histogram`, and its row in `gradients`.
+/// Each place must be in `blocks`, its slots in `histogram`, and its row in `gradients`.
 #[inline(always)]
-unsafe fn add_entries(slots: &[u32], rows: &[u32], gradients: &[Sums], histogram: &mut [Sums]) {
-    for (&slot, &row) in slots.iter().zip(rows) {
-        // SAFETY: the caller vouches for both.
+unsafe fn add_blocks(
+    blocks: &[[u32; SlotRows::BLOCK]],
+    places: &[usize],
+    rows: &[u32],
+    gradients: &[Sums],
+    histogram: &mut [Sums],
+) {
+    for (&place, &row) in places.iter().zip(rows) {
+        // SAFETY: the caller vouches for all three.
         unsafe {
-            *histogram.get_unchecked_mut(slot as usize) += *gradients.get_unchecked(row as usize);
+            let gradient = *gradients.get_unchecked(row as usize);
+            for &slot in blocks.get_unchecked(place) {
+                *histogram.get_unchecked_mut(slot as usize) += gradient;
+            }
         }
     }
 }

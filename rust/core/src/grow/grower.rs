@@ -9,7 +9,7 @@ use super::finder::Finder;
 use super::gain::{Bounds, Regulariser, Scorer};
 use super::pooled::PooledFinder;
 use super::prune::{Draft, DraftSplit, finish, reaches_gamma};
-use super::scan::Query;
+use super::scan::{Floor, Query};
 use super::split::Split;
 use super::splitter::{Found, Order, Request, Splitter};
 use super::{Gradients, Leaves};
@@ -221,7 +221,7 @@ impl<'a, S: Splitter> Grower<'a, S> {
             params,
             scorer,
             features,
-            floor: scorer.floor(),
+            floor: Floor::new(scorer.floor()),
             dispersion: self.soil.gradients.dispersion,
         };
         Some(Request { query, has_future: may_split(place.depth + 1) })

@@ -1,6 +1,7 @@
 //! Finds a node's best split from its sums by bin, one feature after another.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::categorical::LevelOrder;
 use super::cuts::{Cut, Ladder, best_cut};
@@ -9,6 +10,7 @@ use super::gain::{Scorer, tolerance};
 use super::split::{Rule, Split};
 use crate::data::binned::{Feature, Scale};
 use crate::kernels::Sums;
+use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::params::Params;
 
 /// What a node's split must satisfy.
@@ -16,10 +18,28 @@ pub struct Query<'a> {
     pub params: &'a Params,
     pub scorer: Scorer,
     pub features: FeatureSet,
-    /// The score that a split must exceed.
-    pub floor: f64,
+    pub floor: Floor,
     /// See [`super::Gradients::dispersion`].
     pub dispersion: f64,
+}
+
+/// The score that a split must exceed, which each group's scan raises for the others.
+///
+/// It stays a thousand ties under the best so far, so the order of the scans decides nothing.
+pub struct Floor(AtomicU64);
+
+impl Floor {
+    pub fn new(score: f64) -> Self {
+        Self(AtomicU64::new(sort_key(score)))
+    }
+
+    fn get(&self) -> f64 {
+        from_sort_key(self.0.load(Ordering::Relaxed))
+    }
+
+    fn raise_toward(&self, score: f64) {
+        self.0.fetch_max(sort_key(score - 1024.0 * tolerance(score)), Ordering::Relaxed);
+    }
 }
 
 /// The search for one node's best split among the features that it is offered.
@@ -54,14 +74,15 @@ impl<'a> Scan<'a> {
         present: &(impl Ladder + ?Sized),
         missing: Sums,
     ) {
-        let floor = self.query.floor;
+        let floor = self.query.floor.get();
         let bar = self.best.as_ref().map_or(floor, |best| best.bar_for(feature.index).max(floor));
         let found = match feature.scale {
             Scale::Levels(_) => self.by_levels(feature, present, missing, bar),
             _ => self.by_threshold(feature, present, missing, bar),
         };
-        if found.is_some() {
-            self.best = found;
+        if let Some(split) = found {
+            self.query.floor.raise_toward(split.score);
+            self.best = Some(split);
         }
     }
 

@@ -42,3 +42,15 @@ def test_each_width_of_row(n_columns, rng):
     used = X[:, np.unique(tree.feature[tree.left >= 0])]
     alone = rboost.Booster(n_estimators=1, max_depth=4).fit(used, y)
     np.testing.assert_array_equal(sampled.predict(X), alone.predict(used))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csc_array])
+def test_columns_of_more_codes_than_a_byte(container, rng):
+    """Full columns are summed as wide rows, and mostly empty ones as sparse rows of any length."""
+    n_rows = 20_011
+    X = rng.integers(1, 300, size=(n_rows, 42)).astype(float)
+    is_long = rng.random((n_rows, 1)) < 0.1
+    X[:, 2:] *= rng.random((n_rows, 40)) < np.where(is_long, 0.95, 0.05)
+    X[rng.random(n_rows) < 0.1, 1] = np.nan
+    y = np.nan_to_num(X) @ rng.uniform(0.5, 1, 42) + 30 * rng.standard_normal(n_rows)
+    assert_matches_reference(X, y, {**PARAMS, "n_estimators": 1, "max_bin": 512}, container)

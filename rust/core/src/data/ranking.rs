@@ -11,6 +11,9 @@ use crate::error::{Result, ensure};
 use crate::kernels::keys::{from_sort_key, sort_key};
 use crate::threads::Threads;
 
+/// A longer column takes the sort that an interrupt can stop.
+const RADIX_SORT_ROWS: usize = 1 << 21;
+
 /// Ranks every column. That takes whole columns, so there must be one batch and no team.
 pub fn rank(
     batches: &dyn Batches,
@@ -26,14 +29,21 @@ pub fn rank(
         );
         let filled: Vec<usize> = table.filled_columns().collect();
         features = threads.try_map(filled.chunks(16), |columns| {
-            threads.try_map(columns, |&index| rank_column(table, index, levels(n_levels, index)))
+            threads.try_map(columns, |&index| {
+                rank_column(table, index, levels(n_levels, index), threads)
+            })
         })?;
         Ok(())
     })?;
     Ok(features.into_iter().flatten().collect())
 }
 
-fn rank_column(table: &Table, index: usize, levels: Option<(Scale, Missing)>) -> Result<Feature> {
+fn rank_column(
+    table: &Table,
+    index: usize,
+    levels: Option<(Scale, Missing)>,
+    threads: &Threads,
+) -> Result<Feature> {
     let (n_rows, mut values) = (table.n_rows(), Vec::new());
     let stored = if let Table::SparseColumns(sparse) = table {
         Some(sparse.lane(index, &mut values)).filter(|stored| stored.len() < n_rows)
@@ -44,16 +54,22 @@ fn rank_column(table: &Table, index: usize, levels: Option<(Scale, Missing)>) ->
     };
     let absent = stored.and(table.absent());
     let mut sorted = Vec::new();
-    let (scale, missing) = levels.unwrap_or_else(|| {
+    let (scale, missing) = if let Some(levels) = levels {
+        levels
+    } else {
         let present = values.iter().chain(&absent).zip(0u32..).filter(|(value, _)| !value.is_nan());
         sorted.reserve_exact(values.len() + 1);
         sorted.extend(present.map(|(&value, at)| (sort_key(value), at)));
-        sort_by_key(&mut sorted, |&(key, _)| key);
+        match sorted.len() {
+            ..=RADIX_SORT_ROWS => sort_by_key(&mut sorted, |&(key, _)| key),
+            _ => threads.sort_by_key(&mut sorted, |&(key, _)| key)?,
+        }
         let mut distinct = Vec::with_capacity(runs(&sorted).count());
         distinct.extend(runs(&sorted).map(|run| from_sort_key(run[0].0)));
         let is_complete = sorted.len() == values.len() + usize::from(absent.is_some());
         (Scale::Values(distinct), if is_complete { Missing::None } else { Missing::Some })
-    });
+    };
+    threads.check()?;
 
     let common = absent.map_or(0, |value| scale.code_of(value));
     let sparse = stored.filter(|stored| Feature::is_worth_sparse(stored.len(), n_rows));

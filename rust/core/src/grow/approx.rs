@@ -88,17 +88,18 @@ fn coarsen(
     let ends: Vec<usize> = starts.iter().map(|&start| occupied[start - 1] as usize + 1).collect();
     let scale = Scale::Cuts(ends.iter().map(|&end| fine_cuts[end - 1]).collect());
 
-    let mut coarse_code: Vec<u16> = Vec::with_capacity(fine.n_codes());
+    let mut coarse_code: Vec<u32> = Vec::with_capacity(fine.n_codes());
     for (code, end) in ends.into_iter().chain([fine.n_bins()]).enumerate() {
-        coarse_code.resize(end, code as u16);
+        coarse_code.resize(end, code as u32);
     }
-    let recode = |code: usize| coarse_code.get(code).map_or(scale.n_bins(), |code| code.index());
+    coarse_code.resize(fine.n_codes(), scale.n_bins() as u32);
     let mut draft = CodesDraft::new(fine.codes.len(), fine.missing.n_codes(&scale), cache)?;
     with_codes!(CodesDraft, &mut draft, draft => draft.write(0..fine.codes.len(), |codes| {
+        let coarse_code = &coarse_code[..];
         with_codes!(&fine.codes, fine => for (code, fine) in codes.iter_mut().zip(fine.iter()) {
-            *code = Code::new(recode(fine.index()));
+            *code = Code::new(coarse_code[fine.index()].index());
         });
     }))?;
-    let (codes, common) = (draft.finish()?, recode(fine.common as usize) as u32);
+    let (codes, common) = (draft.finish()?, coarse_code[fine.common as usize]);
     Ok(Feature { scale, codes, packed: None, rows: fine.rows.clone(), common, ..*fine })
 }

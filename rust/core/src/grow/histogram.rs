@@ -122,8 +122,10 @@ impl<'a> Builder<'a> {
                 let sums = rest.split_off_mut(..feature.n_codes()).expect("each code has a slot");
                 if wanted.contains(feature.index) {
                     if is_sparse || bundle.is_exclusive {
-                        let lacking = total - vectorized!(Sums::of(sums));
-                        sums[feature.common as usize] += lacking;
+                        vectorized!({
+                            let lacking = total - Sums::of(sums);
+                            sums[feature.common as usize] += lacking;
+                        });
                     }
                     visit(feature, sums);
                 }

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::kernels::assemble::assemble;
 use crate::kernels::gather::Picks;
 use crate::kernels::partition::{Marks, Routes, TILE, mark};
+use crate::kernels::search::gallop;
 use crate::threads::Threads;
 
 const TASK_ROWS: usize = 32_768;
@@ -132,14 +133,17 @@ impl<'a> Router<'a> {
 
     fn mark_sparse<C: Code>(&self, rows: &[u32], marks: &mut [Marks], stored: &[u32], codes: &[C]) {
         let common = C::new(self.feature.common as usize);
-        let (mut picked, mut spread) = ([common; TILE], Vec::new());
+        let (mut picked, mut spread, mut next) = ([common; TILE], Vec::new(), 0);
         mark(rows, marks, |tile, flags| {
             let span = tile[0] as usize..tile[tile.len() - 1] as usize + 1;
-            let within = self.feature.stored_in(span.clone());
+            let start = next + gallop(&stored[next..], |&row| row < tile[0]);
+            next = start + gallop(&stored[start..], |&row| (row as usize) < span.end);
+            let within = start..next;
             let (stored, codes) = (&stored[within.clone()], &codes[within]);
             if stored.len() + span.len() / 32 < 16 * tile.len() {
                 spread.clear();
                 spread.resize(span.len(), common);
+                let spread = &mut spread[..];
                 stored
                     .iter()
                     .zip(codes)

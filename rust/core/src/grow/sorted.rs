@@ -14,6 +14,7 @@ use crate::data::binned::Feature;
 use crate::data::layout::{Entries, Group};
 use crate::kernels::gather::Picks;
 use crate::kernels::partition::Routes;
+use crate::kernels::search::gallop;
 use crate::kernels::{Sums, prefetch};
 
 /// How many entries ahead a gradient is asked for.
@@ -175,13 +176,4 @@ impl Ladder for Column<'_> {
             self.climb_entries(middle..self.rows.len(), search);
         }
     }
-}
-
-/// `partition_point`, in time that follows the answer rather than the length.
-fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
-    let mut end = 1;
-    while end < items.len() && is_before(&items[end - 1]) {
-        end *= 2;
-    }
-    end / 2 + items[end / 2..end.min(items.len())].partition_point(is_before)
 }

@@ -15,6 +15,15 @@ pub fn ranks(cuts: &[f64], values: &[f64], found: impl FnMut(usize, usize)) {
     unsafe { search_all(cuts, values, |_| 0, cuts.len() + 1, found) }
 }
 
+/// `partition_point`, in time that follows the answer rather than the length.
+pub fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    let mut end = 1;
+    while end < items.len() && is_before(&items[end - 1]) {
+        end *= 2;
+    }
+    end / 2 + items[end / 2..end.min(items.len())].partition_point(is_before)
+}
+
 /// Rising cuts, with a table that spares a search all but its last steps.
 pub struct Ranking {
     cuts: Vec<f64>,

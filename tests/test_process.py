@@ -34,6 +34,30 @@ def test_a_forked_child_fits_the_same_model():
 
 
 @on_linux
+def test_a_fork_while_another_thread_makes_a_pool_does_not_hang():
+    script = """
+        import copy, signal, threading, time
+        model, is_done = fit(), threading.Event()
+        def make_pools(twin=copy.copy(model), rows=np.tile(X, (10, 1))):
+            while not is_done.is_set():
+                for twin.n_jobs in (30, 31):
+                    twin.predict(rows)
+        threading.Thread(target=make_pools).start()
+        for _ in range(20):
+            time.sleep(0.002)
+            if not (pid := os.fork()):
+                signal.alarm(10)
+                fit(n_jobs=2)
+                os._exit(0)
+            if failure := os.waitpid(pid, 0)[1]:
+                break
+        is_done.set()
+        print(failure)
+    """
+    assert run_script(script) == "0"
+
+
+@on_linux
 def test_threads_follow_the_cores_that_the_process_may_use():
     script = """
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

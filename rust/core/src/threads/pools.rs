@@ -1,6 +1,7 @@
 //! The pools that this process keeps.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -14,15 +15,14 @@ const KEPT_THREADS_PER_CORE: usize = 4;
 const COUNT_LIFETIME: Duration = Duration::from_millis(100);
 
 struct Pools {
-    process: u32,
     /// The most recently used first.
     kept: Vec<Arc<ThreadPool>>,
     cores: Option<(usize, Instant)>,
 }
 
 impl Pools {
-    const fn new(process: u32) -> Self {
-        Self { process, kept: Vec::new(), cores: None }
+    const fn new() -> Self {
+        Self { kept: Vec::new(), cores: None }
     }
 
     fn cores(&mut self) -> usize {
@@ -37,14 +37,27 @@ pub fn new_pool(count: usize) -> Result<Arc<ThreadPool>> {
     Ok(Arc::new(built.map_err(std::io::Error::other)?))
 }
 
+/// This process's pools, unless their lock may be held by a thread that a fork left behind.
+fn own_pools() -> Option<MutexGuard<'static, Pools>> {
+    static POOLS: Mutex<Pools> = Mutex::new(Pools::new());
+    static OWNER: AtomicU32 = AtomicU32::new(0);
+    let process = std::process::id();
+    if OWNER.load(Ordering::Relaxed) == process {
+        return Some(POOLS.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+    let mut pools = POOLS.try_lock().ok()?;
+    if OWNER.swap(process, Ordering::Relaxed) != process {
+        // A fork leaves the pools without threads, and dropping them could block.
+        std::mem::forget(std::mem::replace(&mut *pools, Pools::new()));
+    }
+    Some(pools)
+}
+
 /// A recently used pool, or a new one, of `count` threads or one for each core.
 pub fn shared_pool(count: Option<usize>) -> Result<Arc<ThreadPool>> {
-    static POOLS: Mutex<Pools> = Mutex::new(Pools::new(0));
-    let pools = &mut *POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    if pools.process != std::process::id() {
-        // A fork leaves the pools without threads, and dropping them could block.
-        std::mem::forget(std::mem::replace(pools, Pools::new(std::process::id())));
-    }
+    let Some(mut pools) = own_pools() else {
+        return new_pool(count.unwrap_or_else(Threads::available));
+    };
     let (cores, kept) = (pools.cores(), &mut pools.kept);
     let count = count.unwrap_or(cores);
     // Callers with few threads each must not queue on one pool while cores stand idle.

@@ -75,6 +75,7 @@ def test_every_public_name_is_in_the_docs(module):
     [
         *(name for name in rboost.__all__ if name[0].isupper()),
         *rboost.sklearn.__all__,
+        *(f"objectives.{name}" for name in rboost.objectives.__all__),
         "callbacks.State",
     ],
 )

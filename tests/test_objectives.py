@@ -32,7 +32,7 @@ def fit(objective, X, y, weights=None, *, qid=None, base_margin=None, **params):
 
 def test_every_class_has_a_name():
     classes = [getattr(objectives, name) for name in objectives.__all__]
-    assert all(objectives.Builtin.named(cls.name) == cls() for cls in classes)
+    assert all(objectives.Builtin._named(cls.name) == cls() for cls in classes)
     assert {type(objective) for objective in LABELS} == set(classes)
 
 
@@ -42,8 +42,8 @@ def test_it_improves_its_metric_and_survives_saving(objective, rng, tmp_path):
     valid = rboost.Dataset(X_valid, y_valid, qid=qid_valid)
     model = rboost.Booster(objective=objective, n_estimators=25, max_depth=1)
     values = model.fit(X, y, qid=qid, eval_set=[valid]).history_["valid_0"]
-    first, *_, last = values[objective.default_metric]
-    assert last > first if objective.default_metric in ("ndcg", "map") else last < first
+    first, *_, last = values[objective._metric]
+    assert last > first if objective._metric in ("ndcg", "map") else last < first
     model.save(tmp_path / "model.json")
     loaded = rboost.Booster.load(tmp_path / "model.json")
     assert loaded.objective == objective

@@ -154,7 +154,7 @@ def test_ranking_follows_the_slope_of_its_pairs(objective, rng):
     data.qid = rng.integers(10, size=N_ROWS)
     data.weights = rng.uniform(0.5, 2, 10)[data.qid]
     stakes = np.zeros((N_ROWS, N_ROWS))  # The better row, then the worse.
-    worth = np.sign(data.y) if objective.default_metric == "map" else data.y
+    worth = np.sign(data.y) if objective._metric == "map" else data.y
     for query in range(10):
         order = [row for row in np.argsort(-data.margin) if data.qid[row] == query]
         for i, j in combinations(range(len(order)), 2):
@@ -225,7 +225,7 @@ def test_weighted_quantiles_are_those_of_repeated_rows(n_rows, rng):
 )
 def test_xgboosts_conventions_give_its_step(spec, theirs, labels, rng):
     class Spec(objectives.SquaredError):
-        def to_dict(self):
+        def _to_dict(self):
             return spec
 
     data = problem(labels, rng)

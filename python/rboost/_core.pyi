@@ -11,6 +11,7 @@ from rboost._arrays import Floats, Table
 from rboost._tables import Tables
 
 __all__ = [
+    "LEAST_GAP",
     "MAX_FEATURES",
     "MAX_OUTPUTS",
     "MAX_ROWS",
@@ -31,6 +32,7 @@ __all__ = [
     "write_whole",
 ]
 __version__: str
+LEAST_GAP: float
 MAX_FEATURES: int
 MAX_OUTPUTS: int
 MAX_ROWS: int

@@ -60,7 +60,7 @@ def check_labels(
 ) -> None:
     """Refuse labels outside a built-in objective's domain, or for another number of outputs."""
     if isinstance(objective, Builtin):
-        _core.check_labels(json.dumps(objective.to_dict()), data._targets, n_outputs, n_jobs)
+        _core.check_labels(json.dumps(objective._to_dict()), data._targets, n_outputs, n_jobs)
 
 
 class Evaluation:

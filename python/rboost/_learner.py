@@ -28,7 +28,7 @@ class BareCallable(Objective):
 def read_objective(objective: Any, train: Dataset) -> Builtin | Objective:
     """Turn the `objective` parameter into an object."""
     if isinstance(objective, str):
-        return Builtin.named(objective)
+        return Builtin._named(objective)
     if isinstance(objective, Builtin | Objective):
         return objective
     if callable(objective) and not isinstance(objective, type):
@@ -93,7 +93,7 @@ class Learner:
             unused -= self.metric_columns()
         for_engine: str | _core.Callback
         if isinstance(objective, Builtin):
-            for_engine = json.dumps(objective.to_dict())
+            for_engine = json.dumps(objective._to_dict())
         else:
             bound = BoundObjective(objective, self._train)
             for_engine = bound.to_engine(rescale=not isinstance(objective, BareCallable))

@@ -72,7 +72,7 @@ def gauges(
 ) -> list[Gauge]:
     """Bind the metrics that `eval_metric` lists, or else the objective's own, to `data`."""
     has_loss = isinstance(objective, Objective) and objective.loss is not None
-    own = objective.default_metric if isinstance(objective, Builtin) else objective.name or "loss"
+    own = objective._metric if isinstance(objective, Builtin) else objective.name or "loss"
     if eval_metric is None:
         eval_metric = [own] if has_loss or isinstance(objective, Builtin) else []
     bound: list[Gauge] = []
@@ -95,7 +95,7 @@ def gauges(
 
 
 def _builtin(name: str, objective: Builtin | Objective, data: Dataset, n_jobs: int | None) -> Gauge:
-    metric = engine_metric(name, objective.to_dict() if isinstance(objective, Builtin) else {})
+    metric = engine_metric(name, objective._to_dict() if isinstance(objective, Builtin) else {})
 
     def measure(predictions: Floats) -> float:
         try:

@@ -103,7 +103,7 @@ def _read_schema(stored: dict[str, Any], n_features: int) -> Schema:
 
 def _store(name: str, value: Any) -> Any:
     if isinstance(value, Builtin):
-        return value.to_dict()
+        return value._to_dict()
     if name == "monotone_constraints" and isinstance(value, Mapping):
         return list(value.items())  # As an object's keys, positions would become names.
     if name == "eval_metric" and isinstance(value, list | tuple):
@@ -121,7 +121,7 @@ def _restore(name: str, value: Any) -> Any:
     if name == "eval_metric" and isinstance(value, dict):
         return Metric(NotStored(name))
     if name == "objective" and isinstance(value, dict):
-        return NotStored(name) if value["name"] == "custom" else Builtin.named(**value)
+        return NotStored(name) if value["name"] == "custom" else Builtin._named(**value)
     return value
 
 

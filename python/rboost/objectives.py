@@ -37,7 +37,7 @@ class Builtin:
     """An objective that the engine computes."""
 
     name: ClassVar[str]
-    _metric: ClassVar[str]
+    _metric: ClassVar[str]  # The one that is measured when `eval_metric` is None.
 
     def __post_init__(self) -> None:
         # Plain values, so that equal settings compare equal and can be written as JSON.
@@ -47,17 +47,12 @@ class Builtin:
     def _checked(self) -> dict[str, Any]:
         return {}
 
-    @property
-    def default_metric(self) -> str:
-        """The metric that is measured when `eval_metric` is None."""
-        return self._metric
-
-    def to_dict(self) -> dict[str, Any]:
+    def _to_dict(self) -> dict[str, Any]:
         """Return the name and settings, as the engine and model files hold them."""
         return {"name": self.name, **asdict(self)}
 
     @staticmethod
-    def named(name: str, **settings: Any) -> "Builtin":
+    def _named(name: str, **settings: Any) -> "Builtin":
         """Make the objective that has this name."""
         classes = {cls.name: cls for cls in Builtin.__subclasses__()}
         if name not in classes:
@@ -235,8 +230,7 @@ class LambdaRank(Builtin):
     normalize: bool = True
 
     @property
-    def default_metric(self) -> str:
-        """The metric that is measured when `eval_metric` is None."""
+    def _metric(self) -> str:  # type: ignore[override]
         return self.metric
 
     def _checked(self) -> dict[str, Any]:

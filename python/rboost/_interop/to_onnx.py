@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rboost import _core
+from rboost._core import LEAST_GAP
 from rboost._fitted import Fitted
 from rboost._interop.errors import UnsupportedError
 from rboost._interop.forest import Forest, Nodes
 from rboost._interop.schema import LIGHTGBM_ZERO, ForeignSchema
-from rboost._interop.xgboost_objectives import LEAST_GAP
 from rboost._messages import require
 from rboost._schema import Schema
 

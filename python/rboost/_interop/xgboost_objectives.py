@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rboost._arrays import Array, Floats
+from rboost._core import LEAST_GAP
 from rboost._interop.errors import UnsupportedError
 from rboost._messages import unknown
 from rboost.objectives import Builtin
@@ -56,7 +57,6 @@ _BLOCKS: dict[str | None, dict[str, tuple[Any, str | None]]] = {
         "aft_loss_distribution_scale": (1.0, "scale"),
     },
 }
-LEAST_GAP = 1e-6  # As in the engine's link for expectiles.
 
 
 def numbers(value: Any) -> Floats:
@@ -91,8 +91,8 @@ class XGBoostObjective:
     @classmethod
     def nearest(cls, objective: Any, link: str | list[str], n_outputs: int) -> Self:
         """Choose an objective that has `link`: the counterpart of rboost's own, if that has it."""
-        own = Builtin.named(objective) if isinstance(objective, str) else objective
-        stored = own.to_dict() if isinstance(own, Builtin) else {"name": None}
+        own = Builtin._named(objective) if isinstance(objective, str) else objective
+        stored = own._to_dict() if isinstance(own, Builtin) else {"name": None}
         names = [name for name in _KINDS if cls(name, {}).link(n_outputs) == link]
         if not names:
             raise UnsupportedError(f"XGBoost has no objective with the link {link!r}")

@@ -54,7 +54,7 @@ def _estimate(task: Task, data: DMatrix) -> Floats:
     if task.name == "binary:logitraw":
         return mean(y)
     # For the others it takes the best constant, as rboost does.
-    own = Builtin.named(**task.objective.counterpart_settings())
+    own = Builtin._named(**task.objective.counterpart_settings())
     solver = Booster(objective=own, n_estimators=0, n_jobs=1)
     best: Floats = np.atleast_1d(solver.fit(labelled).base_score_)
     if loss == "softmax":  # It adds a little to each class's share.

@@ -19,6 +19,8 @@ mod _core {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
+    const LEAST_GAP: f64 = rboost_core::model::Link::LEAST_GAP;
+    #[pymodule_export]
     const MAX_FEATURES: usize = rboost_core::data::MAX_FEATURES;
     #[pymodule_export]
     const MAX_OUTPUTS: usize = rboost_core::model::MAX_OUTPUTS;

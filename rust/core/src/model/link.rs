@@ -9,8 +9,6 @@ use crate::kernels::vectorized;
 use crate::threads::Threads;
 
 const TASK_ROWS: usize = 8192;
-/// What XGBoost adds to each gap between expectiles.
-const LEAST_GAP: f64 = 1e-6;
 
 /// What a raw score is of the prediction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +35,9 @@ pub enum Link {
 }
 
 impl Link {
+    /// What XGBoost adds to each of the [`Self::Gaps`].
+    pub const LEAST_GAP: f64 = 1e-6;
+
     pub(super) fn check(&self, n_outputs: usize) -> Result<()> {
         if let Self::PerOutput(links) = self {
             let is_single = |link| matches!(link, &(Self::Identity | Self::Log | Self::Logit));
@@ -121,7 +122,7 @@ fn add_gaps(outputs: &mut [&mut [f64]]) {
     for output in 1..outputs.len() {
         let (earlier, later) = outputs.split_at_mut(output);
         for (score, below) in later[0].iter_mut().zip(earlier[output - 1].iter()) {
-            *score = below + (LEAST_GAP + softplus(*score));
+            *score = below + (Link::LEAST_GAP + softplus(*score));
         }
     }
 }

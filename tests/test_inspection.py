@@ -1,5 +1,8 @@
 """Importances, the text dump, the table, the repr and the plots."""
 
+import copy
+import pickle
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -33,6 +36,17 @@ def figures():
 def texts(ax):
     ax.figure.canvas.draw()  # This fails on names that are read as mathematics.
     return "\n".join(text.get_text() for text in ax.findobj(Text))
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda trees: pickle.loads(pickle.dumps(trees))])
+def test_a_copy_of_the_trees_is_equal_and_read_only(model, clone):
+    assert any(tree.categories for tree in model.trees_)
+    for tree, twin in zip(model.trees_, clone(model.trees_), strict=True):
+        np.testing.assert_equal(vars(twin), vars(tree))
+        assert not twin.value.flags.writeable
+        with pytest.raises(TypeError):
+            twin.categories[0] = ()
+    assert b"rboost._" not in pickle.dumps(model.trees_)
 
 
 def test_a_stump_as_text():

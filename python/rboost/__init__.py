@@ -48,7 +48,7 @@ else:
 
 
 # A pickle names its classes, and must outlive the private modules that define them.
-for _class in (Booster, CVResult, Dataset, Metric, NotFittedError, Objective):
+for _class in (Booster, CVResult, Dataset, Metric, NotFittedError, Objective, Tree):
     _class.__module__ = __name__
 
 _core.simd_level()  # Refuses an unknown RBOOST_SIMD.

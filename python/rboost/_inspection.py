@@ -79,7 +79,7 @@ def dump(fitted: Fitted, index: int | None) -> str:
     trees, names = Trees(fitted.model, fitted.schema), feature_names(fitted.schema)
     start = ", ".join(f"{score:.6g}" for score in fitted.model.base_score)
     lines = [f"base score {start}"] if index is None else []
-    for position in range(len(trees)) if index is None else [trees.position(index)]:
+    for position in range(len(trees)) if index is None else [trees._position(index)]:
         tree = trees[position]
         has_outputs = len(fitted.model.base_score) > 1
         lines.append(f"tree {position}" + (f", output {tree.output}" if has_outputs else ""))

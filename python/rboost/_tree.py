@@ -4,7 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,15 @@ class Tree:
     gain: Floats
     cover: Floats
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "categories", MappingProxyType(self.categories))
+        for array in vars(self).values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, tuple((vars(self) | {"categories": dict(self.categories)}).values())
+
     def __repr__(self) -> str:
         return f"<rboost.Tree of {np.count_nonzero(self.left < 0)} leaves for output {self.output}>"
 
@@ -71,18 +80,18 @@ class Trees(Sequence[Tree]):
     def __getitem__(self, index: int | slice) -> Tree | list[Tree]:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
-        fields = self._model.tree(self.position(index))
-        for array in fields.values():
-            if isinstance(array, np.ndarray):
-                array.flags.writeable = False
+        fields = self._model.tree(self._position(index))
         categories = {}
         for node, codes in fields["categories"].items():
             levels = self._schema.levels.get(fields["feature"][node])
             categories[node] = tuple(codes if levels is None else (levels[code] for code in codes))
-        fields["categories"] = MappingProxyType(categories)
+        fields["categories"] = categories
         return Tree(**fields)
 
-    def position(self, index: int) -> int:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (list(self),)
+
+    def _position(self, index: int) -> int:
         """Check a tree's number, which may count from the end."""
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"there is no tree {index}: the model has {len(self)}")

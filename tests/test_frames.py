@@ -143,6 +143,35 @@ def test_a_column_of_another_kind_is_refused(fitted_on, library):
     assert model.predict(frame({"x": [None]})) == pytest.approx(len(cells))
 
 
+@pytest.mark.parametrize(
+    ("fitted_on", "given", "levels"),
+    [
+        ([Decimal("1"), Decimal("2.5")], [Decimal("1.00"), Decimal("2.50")], [1, 2.5]),
+        ([Decimal("1"), Decimal("2.5")], [1.0, 2.5], [1, 2.5]),
+        (
+            pd.to_timedelta([1, 90], unit="m"),
+            [dt.timedelta(minutes=1), dt.timedelta(minutes=90)],
+            ["0:01:00", "1:30:00"],
+        ),
+        (
+            pd.date_range("2024-01-01", periods=2),
+            [dt.date(2024, 1, 1), dt.date(2024, 1, 2)],
+            ["2024-01-01", "2024-01-02"],
+        ),
+        (
+            pd.date_range("2024-01-01", periods=2, tz=PARIS),
+            [dt.datetime(2023, 12, 31, 23, tzinfo=dt.UTC) + dt.timedelta(n) for n in (0, 1)],
+            ["2023-12-31 23:00:00+00:00", "2024-01-01 23:00:00+00:00"],
+        ),
+    ],
+)
+def test_equal_levels_match_however_they_print(fitted_on, given, levels):
+    model = rboost.Booster(n_estimators=1, learning_rate=1, reg_lambda=0)
+    model.fit(pd.DataFrame({"x": pd.Categorical(fitted_on)}), [3, 7])
+    assert model.predict(pa.table({"x": pa.array(given).dictionary_encode()})).tolist() == [3, 7]
+    assert model.trees_[0].categories[0][0] in levels
+
+
 def test_digits_as_text_are_not_numbers():
     numbers, text = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": ["1", "2"]})
     for train, test in [(numbers, text), (text, numbers), (numbers.astype("category"), text)]:

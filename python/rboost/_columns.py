@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import numbers
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from itertools import count, repeat
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -38,6 +39,10 @@ def as_level(value: Any) -> Level:
     """Return the plain value by which a category is stored and matched."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
+    if isinstance(value, dt.datetime | dt.timedelta):
+        return _spelt(value)
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real) and math.isfinite(value):
@@ -120,6 +125,13 @@ def microseconds(values: Array) -> Array:
 def look_up(codes: Mapping[Any, int], keys: list[Any]) -> Array:
     """Return each key's code, or -1 if it has none."""
     return np.fromiter(map(codes.get, keys, repeat(-1)), np.int32, len(keys))
+
+
+def _spelt(value: dt.datetime | dt.timedelta) -> str:
+    """Write a time as the same text whatever its library and zone, and midnight as its date."""
+    if isinstance(value, dt.timedelta):
+        return str(dt.timedelta(value.days, value.seconds, value.microseconds))
+    return str(value.astimezone(dt.UTC) if value.tzinfo else value).removesuffix(" 00:00:00")
 
 
 def _factorize(cells: list[Any]) -> tuple[Array, list[Any]]:

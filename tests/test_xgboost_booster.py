@@ -132,6 +132,20 @@ def test_text_and_binary_files(tmp_path):
         xgb.DMatrix(tmp_path / "a.txt")
 
 
+def test_a_csv_file_is_read_rightly_or_refused(tmp_path):
+    def read(text):
+        (tmp_path / "a.csv").write_bytes(text.encode())
+        return xgb.DMatrix(f"{tmp_path}/a.csv?format=csv&label_column=0")
+
+    matrix = read('\ufeff1,"2.5",,nan\r\n"0",NA, -3,4e1\r\n')
+    assert matrix.get_label().tolist() == [1, 0]
+    assert matrix.get_data().toarray().tolist() == [[2.5, 0, 0], [0, -3, 40]]
+    assert matrix.num_nonmissing() == 3
+    for text in ("y,x\n1,2\n", "1;2\n", "1,(2)\n", "1,north\n", "1,#REF!\n"):
+        with pytest.raises(ValueError, match=r"could not convert string .* at row 0"):
+            read(text)
+
+
 def test_a_matrix_reports_what_the_real_one_does():
     def script(lib):
         table = pd.DataFrame(X, columns=list("abcde")).assign(e=np.arange(len(X)))

@@ -297,6 +297,7 @@ def test_callbacks(tmp_path):
         {"stratified": True, "fpreproc": lambda a, b, params: (a, b, params | {"eta": 0.5})},
         {"fpreproc": lambda a, b, params: (a, b, params | {"eta": params["eta"] / 2})},
         {"folds": [(np.arange(200), np.arange(200, 300))], "obj": cauchy},
+        {"custom_metric": lambda predictions, _: ("mean", float(predictions.mean()))},
         {"shuffle": False, "num_boost_round": 40, "early_stopping_rounds": 1},
     ],
 )

@@ -314,16 +314,18 @@ class Booster(Reports):
         self, evals: Sequence[tuple[DMatrix, str]], feval: Function | None, is_raw: bool
     ) -> dict[tuple[str, str], float]:
         learner, task, n_jobs = self._require_fit(), Task(self._params), thread_limit(self._params)
-        values: dict[tuple[str, str], float] = {}
+        built_in: dict[tuple[str, str], float] = {}
+        custom: dict[tuple[str, str], float] = {}
         for data, name in evals:
             self._check(data)
             scores = learner.scores(data, n_jobs)
             measured = learner.measure(data, task, scores, n_jobs)
+            built_in |= {(name, metric): float(value) for metric, value in measured.items()}
             if feval is not None:
                 returned = feval(_rows(scores) if is_raw else self._transformed(scores), data)
-                measured |= returned if isinstance(returned, list) else [returned]
-            values |= {(name, metric): float(value) for metric, value in measured.items()}
-        return values
+                pairs = returned if isinstance(returned, list) else [returned]
+                custom |= {(name, metric): float(value) for metric, value in pairs}
+        return built_in | custom
 
     def _document(self) -> dict[str, Any]:
         learner, objective = self._require_fit(), Task(self._params).objective

@@ -107,7 +107,16 @@ def _from_file(uri: str) -> Source:
 
 
 def _from_csv(path: str, options: dict[str, str]) -> Source:
-    cells = np.genfromtxt(path, np.float32, delimiter=options.pop("delimiter", ","), ndmin=2)
+    cells = np.loadtxt(
+        path,
+        np.float32,
+        comments=None,
+        delimiter=options.pop("delimiter", ","),
+        converters=lambda cell: np.nan if cell.strip() in ("", "NA") else float(cell),
+        ndmin=2,
+        encoding="utf-8-sig",
+        quotechar='"',
+    )
     if others := options.keys() - {"label_column", "weight_column"}:
         raise UnsupportedError(f"rboost.xgboost cannot read a CSV file with {sorted(others)}")
     columns = {name.removesuffix("_column"): int(at) for name, at in options.items()}

@@ -104,13 +104,15 @@ def cv(
         parts = (*(dtrain.slice(part, allow_groups=True) for part in rows), given)
         packs.append(_Fold(*(parts if fpreproc is None else fpreproc(*parts[:2], dict(given)))))
 
+    columns: dict[tuple[str, str], list[float]] = {}  # In XGBoost's order: custom metrics last.
+
     def step(model: _Folds, epoch: int) -> dict[tuple[str, str], Any]:
         results = []
         for fold in model.cvfolds:
             fold.bst.update(fold.dtrain, epoch, obj)
             sets = [(fold.dtrain, "train"), (fold.dtest, "test")]
             results.append(fold.bst._evaluate(sets, custom_metric, is_raw=obj is not None))
-        columns = {key: [result[key] for result in results] for key in results[0]}
+        columns.update({key: [result[key] for result in results] for key in results[0]})
         return {key: (float(np.mean(v)), float(np.std(v))) for key, v in columns.items()}
 
     hooks = _hooks(callbacks, verbose_eval, show_stdv, early_stopping_rounds, maximize)
@@ -118,9 +120,8 @@ def cv(
     best = model.attr("best_iteration")
     end = int(best) + 1 if best is not None and has_stopped else None
     table = {
-        f"{data}-{metric}-{statistic}": [pair[at] for pair in pairs[:end]]
-        for data, measured in log.items()
-        for metric, pairs in measured.items()
+        f"{data}-{metric}-{statistic}": [pair[at] for pair in log[data][metric][:end]]
+        for data, metric in columns
         for at, statistic in enumerate(("mean", "std"))
     }
     if as_pandas and importlib.util.find_spec("pandas"):

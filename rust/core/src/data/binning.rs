@@ -148,7 +148,7 @@ fn add_dense(
         for tile in blocks(rows.len(), TILE_ROWS) {
             for (&(plan, ranking), piece) in plans.iter().zip(&mut pieces) {
                 let within = rows.start + tile.start..rows.start + tile.end;
- table.read(plan.index, within, &mut values);
+                table.read(plan.index, within, &mut values);
                 with_codes!(CodesPiece, piece, piece => {
                     plan.scale.encode(ranking, &values[..tile.len()], &mut piece.cells()[tile.clone()]);
                 });

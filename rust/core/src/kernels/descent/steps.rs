@@ -7,6 +7,8 @@ use crate::kernels::prefetch;
 /// The most pairs of a row and a tree that walk together.
 pub const WALKS: usize = 64;
 const UNROLLED: usize = 8;
+/// The first levels are in the cache or on their way, so one pass takes them all.
+const TOP_LEVELS: usize = 3;
 
 /// The `column` of a step that the caller decides.
 pub const OTHER: u32 = u32::MAX;
@@ -74,32 +76,37 @@ impl Steps {
     ) -> &'b [u32] {
         let at = &mut room[..trees.len() * n_rows];
         at.chunks_exact_mut(n_rows).zip(&self.roots[trees]).for_each(|(at, &root)| at.fill(root));
-        let mut n_done = 0;
-        for level in 1..=depth {
-            let is_leaf = |at: &&u32| self.steps[**at as usize].left() == **at;
+        let (mut levels_left, mut n_done, steps) = (depth, 0, &self.steps[..]);
+        if depth > TOP_LEVELS && !self.has_others {
+            // SAFETY: the walks start at roots, which are steps.
+            unsafe { self.advance::<false, TOP_LEVELS, _>(at, steps, &row_of, &goes_right) };
+            levels_left -= TOP_LEVELS;
+        }
+        for level in (0..levels_left).rev() {
+            let is_leaf = |at: &&u32| steps[**at as usize].left() == **at;
             n_done += at[n_done..].iter().take_while(is_leaf).count();
             if n_done == at.len() {
                 break;
             }
-            // SAFETY: the walks started at roots, which are steps, and `advance` keeps them at steps.
+            // SAFETY: `advance` keeps the walks at steps.
             unsafe {
-                match (self.has_others, level == depth) {
-                    (true, _) => self.advance::<true, _>(at, &self.steps, &row_of, &goes_right),
-                    (_, false) => self.advance::<false, _>(at, &self.steps, &row_of, &goes_right),
-                    (_, true) => self.advance::<false, _>(at, values, &row_of, &goes_right),
+                match (self.has_others, level) {
+                    (true, _) => self.advance::<true, 1, _>(at, steps, &row_of, &goes_right),
+                    (_, 1..) => self.advance::<false, 1, _>(at, steps, &row_of, &goes_right),
+                    (_, 0) => self.advance::<false, 1, _>(at, values, &row_of, &goes_right),
                 }
             }
         }
         at
     }
 
-    /// Takes one step of every walk, and asks for its item of `ahead`, which then has the rest of
+    /// Takes `LEVELS` steps of every walk, and asks for its item of `ahead`, which then has the rest of
     /// the pass to reach the cache. Without `HAS_OTHERS` there is no call and no branch.
     ///
     /// # Safety
     /// Each walk must be at a step, and `HAS_OTHERS` must be set if any step is [`OTHER`].
     #[inline(never)]
-    unsafe fn advance<'a, const HAS_OTHERS: bool, T>(
+    unsafe fn advance<'a, const HAS_OTHERS: bool, const LEVELS: usize, T>(
         &self,
         walks: &mut [u32],
         ahead: &[T],
@@ -118,12 +125,18 @@ impl Steps {
                     // SAFETY: the row is at least `width` long.
                     false => *unsafe { row.get_unchecked(step.column() as usize) } >= step.cut,
                 });
-            prefetch(ahead, *at as usize);
         };
         let (groups, rest) = walks.as_chunks_mut::<UNROLLED>();
         for (first, group) in (0..).step_by(UNROLLED).zip(groups.iter_mut()) {
-            (first..).zip(group).for_each(|(walk, at)| take_step(walk, at));
+            let mut in_registers = *group;
+            for _ in 0..LEVELS {
+                (first..).zip(&mut in_registers).for_each(|(walk, at)| take_step(walk, at));
+            }
+            in_registers.iter().for_each(|&at| prefetch(ahead, at as usize));
+            *group = in_registers;
         }
-        (groups.len() * UNROLLED..).zip(rest).for_each(|(walk, at)| take_step(walk, at));
+        for (walk, at) in (groups.len() * UNROLLED..).zip(rest) {
+            (0..LEVELS).for_each(|_| take_step(walk, at));
+        }
     }
 }

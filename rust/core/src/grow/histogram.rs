@@ -1,4 +1,4 @@
-//! A node's sums by bin for a dense or sparse group of features.
+//! A node's sums by bin for a group of features that is not sorted.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -148,7 +148,7 @@ impl Histogram {
 
     /// Turns a parent's histogram into that of the sibling of `child`.
     pub fn without(mut self, child: &Self) -> Self {
-        vectorized!(self.0.iter_mut().zip(&child.0).for_each(|(total, &part)| *total -= part));
+        Sums::subtract_each(&mut self.0, &child.0);
         self
     }
 }

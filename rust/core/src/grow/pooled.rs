@@ -12,7 +12,7 @@ use super::splitter::{Found, Order, Request, Splitter};
 use super::{Soil, rows};
 use crate::data::binned::Feature;
 use crate::error::Result;
-use crate::kernels::{Sums, vectorized};
+use crate::kernels::Sums;
 
 /// The tallies pooled in one message take about this much at most.
 const BATCH_BYTES: usize = 16 << 20;
@@ -144,6 +144,6 @@ impl Splitter for PooledFinder<'_> {
 }
 
 fn part_and_rest(part: Tally, mut whole: Tally) -> [Tally; 2] {
-    vectorized!(whole.iter_mut().zip(&part).for_each(|(total, &part)| *total -= part));
+    Sums::subtract_each(&mut whole, &part);
     [part, whole]
 }

@@ -128,7 +128,8 @@ fn leaf_weights(drafts: &[Draft], soil: &Soil) -> Result<Vec<i64>> {
     };
     let whole = soil.targets.weight_totals().to_whole();
     // By blocks of rows, whose weights stay in the cache while every leaf picks its own.
-    let parts = soil.threads.map(blocks(weights.len(), TASK_ROWS), |block| {
+    let task_rows = TASK_ROWS.max(16 * drafts.len());
+    let parts = soil.threads.map(blocks(weights.len(), task_rows), |block| {
         let mut units = vec![0; block.len()];
         vectorized!(for (unit, &weight) in units.iter_mut().zip(&weights[block.clone()]) {
             *unit = whole(weight);

@@ -4,6 +4,8 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use bytemuck::{Pod, Zeroable};
 
+use super::vectorized;
+
 /// A gradient and a hessian in fixed point, so that sums do not depend on their order.
 ///
 /// Every row in a tree's sample has `h >= 1`, so `h == 0` means "no rows".
@@ -25,6 +27,11 @@ impl Sums {
     #[inline(always)]
     pub fn of(parts: &[Self]) -> Self {
         parts.iter().fold(Self::ZERO, |total, &part| total + part)
+    }
+
+    /// Takes each of `parts` from its total.
+    pub fn subtract_each(totals: &mut [Self], parts: &[Self]) {
+        vectorized!(totals.iter_mut().zip(parts).for_each(|(total, &part)| *total -= part));
     }
 }
 

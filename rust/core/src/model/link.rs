@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::row_blocks;
 use crate::error::{Result, ensure};
-use crate::kernels::math::{exp, sigmoid_pair};
+use crate::kernels::math::{exp, sigmoid_pair, softplus};
 use crate::kernels::vectorized;
 use crate::threads::Threads;
 
@@ -112,10 +112,6 @@ fn softmax(outputs: &mut [&mut [f64]]) {
             *score /= total;
         }
     }
-}
-
-fn softplus(score: f64) -> f64 {
-    score.max(0.0) + exp(-score.abs()).ln_1p()
 }
 
 fn add_gaps(outputs: &mut [&mut [f64]]) {

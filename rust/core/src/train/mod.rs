@@ -104,7 +104,9 @@ impl Problem {
             leaves.map(|(node, rows)| (self.shrink(tree.nodes[node].value), rows)).collect()
         });
         let leaves: Vec<Vec<_>> = leaves.collect();
-        let task_rows = self.threads.share_of(scores.len(), TASK_ROWS);
+        // Each task looks at every leaf, which its rows must outweigh.
+        let most_leaves = leaves.iter().map(Vec::len).max().unwrap_or(0);
+        let task_rows = self.threads.share_of(scores.len(), TASK_ROWS).max(4 * most_leaves);
         let outputs = scores.chunks_mut(self.data.n_rows).zip(&leaves);
         let tasks = outputs.flat_map(|(scores, leaves)| {
             scores.chunks_mut(task_rows).enumerate().map(move |task| (task, leaves))

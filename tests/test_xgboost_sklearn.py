@@ -8,7 +8,7 @@ import pytest
 import xgboost
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import mean_absolute_error, ndcg_score
+from sklearn.metrics import mean_absolute_error, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 import rboost.xgboost as xgb
@@ -95,15 +95,38 @@ def test_works_in_a_search():
         model.fit(X, 1 + (SIGNAL > 0))
 
 
+def test_the_labels_settle_the_objective_and_the_number_of_classes():
+    for lib in xgb, xgboost:
+        model = lib.XGBClassifier(n_estimators=1, num_class=6).fit(X, labels_for("classes", SIGNAL))
+        assert model.predict_proba(X).shape == (len(X), 4)
+        assert model.objective == model.get_xgb_params()["objective"] == "multi:softprob"
+
+
 def test_ranker_takes_queries_in_three_ways():
-    y, qid = labels_for("classes", SIGNAL), np.arange(len(X)) // 30
-    table = pd.DataFrame(X, columns=list("abcde")).assign(qid=qid)
-    model = xgb.XGBRanker(n_estimators=10, eval_metric=ndcg_score)
-    expected = model.fit(X, y, group=[30] * 10).predict(X)
+    y, sizes = labels_for("binary", SIGNAL), [20, 40, 90, 150]
+    qid = np.repeat(range(4), sizes)
+    plain = pd.DataFrame(X, columns=list("abcde"))
+    table = plain.assign(qid=qid)
+    model = xgb.XGBRanker(n_estimators=3, max_depth=2, eval_metric=roc_auc_score)
+    expected = model.fit(X, y, group=sizes).predict(X)
     assert np.array_equal(model.fit(X, y, qid=qid).predict(X), expected)
-    model.fit(table, y, eval_set=[(table, y)], verbose=False)
+    each = [roc_auc_score(y[qid == query], expected[qid == query]) for query in range(4)]
+    quality = pytest.approx(np.average(each, weights=sizes))
+    for held, options in (
+        (table, {}),
+        (plain, {"eval_qid": [qid]}),
+        (plain, {"eval_group": [sizes]}),
+    ):
+        model.fit(table, y, eval_set=[(held, y)], verbose=False, **options)
+        assert model.evals_result()["validation_0"]["roc_auc_score"][-1] == quality
     assert np.array_equal(model.predict(table), expected)
-    quality = ndcg_score(y.reshape(10, 30), expected.reshape(10, 30))
-    assert quality > 0.95
-    assert model.score(table, y) == pytest.approx(quality)
-    assert model.evals_result()["validation_0"]["ndcg_score"][-1] == pytest.approx(quality)
+    theirs = xgboost.XGBRanker(eval_metric=roc_auc_score)
+    theirs.load_model(model.get_booster().save_raw())
+    assert model.score(table, y) == quality
+    assert theirs.score(table, y) == quality
+    with pytest.raises(ValueError, match="needs the queries"):
+        model.score(plain, y)
+    with pytest.raises(ValueError, match="needs the queries"):
+        model.fit(table, y, eval_set=[(plain, y)])
+    with pytest.raises(ValueError, match="must not be given too"):
+        model.fit(table, y, qid=qid)

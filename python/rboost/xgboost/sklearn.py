@@ -78,8 +78,10 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             )
         if len(classes) > 2 and params["objective"] != "multi:softmax":
             params["objective"] = "multi:softprob"
+            if not callable(self.objective):  # Scripts pass `get_xgb_params()` on to `cv`.
+                self.objective = params["objective"]
         if params["objective"].startswith("multi:"):
-            params["num_class"] = max(len(classes), params.get("num_class") or 2)
+            params["num_class"] = len(classes) if len(classes) > 2 else params.get("num_class") or 2
         return params
 
 
@@ -110,17 +112,16 @@ class XGBRanker(XGBModel):
         """Train. The weights are those of the queries."""
         if callable(self.objective):
             raise ValueError("XGBRanker takes no custom objective, as in XGBoost")
-        X, ids = _without_qid(X)
-        if ids is not None:
-            qid, parts = ids, [(*_without_qid(X_held), y_held) for X_held, y_held in eval_set or ()]
-            eval_set, eval_qid = [(part[0], part[2]) for part in parts], [part[1] for part in parts]
-        if group is None and qid is None:
-            raise ValueError("ranking needs group or qid")
-        if eval_set and eval_group is None and eval_qid is None:
-            raise ValueError("an eval_set for ranking needs eval_group or eval_qid")
+        X, qid = _with_queries(X, group, qid)
+        held, unset = list(eval_set or ()), [None] * len(eval_set or ())
+        groups, ids = (unset if each is None else each for each in (eval_group, eval_qid))
+        if not len(held) == len(groups) == len(ids):
+            raise ValueError("give one eval_group or eval_qid for each evaluation set")
+        parts = list(map(_with_queries, (pair[0] for pair in held), groups, ids))
+        eval_set = [(part[0], pair[1]) for part, pair in zip(parts, held, strict=True)]
         fields = {
             "group": (group, eval_group),
-            "qid": (qid, eval_qid),
+            "qid": (qid, [part[1] for part in parts]),
             "weight": (sample_weight, sample_weight_eval_set),
             "base_margin": (base_margin, base_margin_eval_set),
             "feature_weights": (feature_weights, None),
@@ -129,7 +130,7 @@ class XGBRanker(XGBModel):
 
     def score(self, X: Any, y: Any) -> float:
         """Measure the last metric on a frame that has the column ``qid``."""
-        X, qid = _without_qid(X)
+        X, qid = _with_queries(X, None, None)
         functions = [self._metric(metric) for metric in self._metrics() if callable(metric)]
         evals = [(DMatrix(X, y, qid=qid, missing=self.missing), "score")]
         values = self.get_booster()._evaluate(evals, functions[-1] if functions else None, False)
@@ -139,13 +140,13 @@ class XGBRanker(XGBModel):
         return _without_qid(X)[0]
 
     def _metric(self, function: Callable[..., Any]) -> Function:
-        """Average a scikit-learn ranking metric over the queries."""
+        """Average a metric over the queries, weighted by their sizes as in XGBoost."""
 
         def measure(scores: Array, data: DMatrix) -> tuple[str, float]:
             ends = data.get_uint_info("group_ptr")[1:-1]
             queries = zip(np.split(data.get_label(), ends), np.split(scores, ends), strict=True)
-            values = [function(y[None], s[None]) if len(y) > 1 else 1.0 for y, s in queries]
-            return name_of(function), float(np.average(values, weights=data._info.get("weight")))
+            values = [function(y, s) if len(y) > 1 else 1.0 for y, s in queries]
+            return name_of(function), float(np.average(values, weights=data.get_group()))
 
         return measure
 
@@ -154,3 +155,13 @@ def _without_qid(X: Any) -> tuple[Any, Any]:
     if "qid" not in getattr(X, "columns", ()):
         return X, None
     return X[[name for name in X.columns if name != "qid"]], X["qid"]
+
+
+def _with_queries(X: Any, group: Any, qid: Any) -> tuple[Any, Any]:
+    """Return the features and any query ids, and refuse data that has no queries."""
+    X, column = _without_qid(X)
+    if column is None and group is None and qid is None:
+        raise ValueError("ranking needs the queries of each set: group, qid, or X's column qid")
+    if column is not None and qid is not None:
+        raise ValueError("X has a column qid, so qid must not be given too")
+    return X, qid if column is None else column

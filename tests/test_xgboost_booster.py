@@ -107,12 +107,25 @@ def test_categories_are_matched_by_name_or_given_as_codes():
     reordered = TABLE.assign(town=TABLE["town"].astype(object).astype("category"))
     assert_array_equal(model.predict(xgb.DMatrix(reordered)), expected)
     assert_array_equal(model.inplace_predict(as_codes(TABLE)), expected)
+    with pytest.raises(TypeError, match="levels such as '30'"):
+        model.inplace_predict(TABLE.assign(size=TABLE["size"].cat.rename_categories(str)))
     coded = xgb.DMatrix(as_codes(TABLE), TABLE_SIGNAL, feature_types=["q", "c", "c"])
     nameless = xgb.train({}, coded, 20)
     assert_allclose(nameless.predict(coded), expected, atol=1e-6)
     assert_array_equal(nameless.inplace_predict(TABLE), nameless.predict(coded))
     with pytest.raises(TypeError, match="no names for its levels"):
         nameless.inplace_predict(TABLE.astype({"town": object}))
+
+
+@pytest.mark.parametrize("levels", [[0.5, 2.0], [True, False], [1, "a"]])
+def test_levels_that_no_file_can_name_are_refused(levels):
+    with pytest.raises(ValueError, match="all text or all integers"):
+        xgb.DMatrix(pd.DataFrame({"kind": pd.Categorical(levels)}))
+
+
+def test_columns_with_several_levels_of_names():
+    table = pd.DataFrame(X[:, :2], columns=pd.MultiIndex.from_tuples([("a", 1), ("b", "")]))
+    assert xgb.DMatrix(table).feature_names == xgboost.DMatrix(table).feature_names
 
 
 def test_text_and_binary_files(tmp_path):

@@ -291,6 +291,11 @@ class DMatrix:
                     f"feature {at} holds text, but the model has no names for its levels"
                 )
             if at not in schema.unnamed and schema.levels.get(at, levels) != levels:
+                if len({type(own[0]) is str for own in (levels, schema.levels[at]) if own}) > 1:
+                    raise TypeError(
+                        f"feature {at} has levels such as {levels[0]!r}, "
+                        f"but the model was fitted on ones such as {schema.levels[at][0]!r}"
+                    )
                 values = values.copy(order="F") if values is self._values else values
                 codes = {level: code for code, level in enumerate(schema.levels[at])}
                 lookup = np.array([*(codes.get(level, np.nan) for level in levels), np.nan])

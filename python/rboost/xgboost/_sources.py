@@ -35,7 +35,7 @@ def read(data: Any, missing: float | None, *, enable_categorical: bool, copy: bo
         source = _from_file(fspath(data))
     elif hasattr(type(data), "columns") or hasattr(data, "to_frame"):
         frame = data.to_frame() if hasattr(data, "to_frame") else data
-        source = _from_frame(Features(frame), enable_categorical)
+        source = _from_frame(frame, enable_categorical)
     elif is_sparse(data):
         source = Source(data.tocsr().astype(np.float32))
     else:
@@ -62,12 +62,20 @@ def save(source: Source, path: str | PathLike[str]) -> None:
         np.savez(file, **arrays)
 
 
-def _from_frame(X: Features, enable_categorical: bool) -> Source:
+def _from_frame(frame: Any, enable_categorical: bool) -> Source:
+    if hasattr(frame.columns, "levels"):  # A MultiIndex, whose parts XGBoost joins with spaces.
+        frame = frame.set_axis([" ".join(map(str, key)) for key in frame.columns], axis=1)
+    X = Features(frame)
     values = np.empty((X.n_rows, X.n_columns), np.float32, order="F")
     types, levels, undeclared = [], {}, []
     for at in range(X.n_columns):
         column = X.column(at)
         if column.levels is not None and enable_categorical:
+            if set(map(type, column.levels)) not in (set(), {str}, {int}):  # No file can name them.
+                raise ValueError(
+                    f"XGBoost's levels are all text or all integers, but {X.describe(at)} has "
+                    f"{column.levels[:3]}; convert them to text"
+                )
             values[:, at] = np.where(column.values < 0, np.nan, column.values)
             levels[at] = column.levels
             types.append("c")

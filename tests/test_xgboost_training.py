@@ -342,6 +342,38 @@ def test_training_goes_on_from_a_file_of_the_real_one(tmp_path):
     assert_close32(*on_both(script))
 
 
+@pytest.mark.parametrize("given", [{}, {"lambdarank_num_pair_per_sample": 9, "ndcg_exp_gain": 0}])
+def test_a_file_keeps_the_settings_of_ranking(given):
+    info = {"label": labels_for("classes", SIGNAL), "group": [50] * 6, "base_margin": X[:, 4]}
+    stumps = {"tree_method": "exact", "max_depth": 1, "nthread": 1}
+    params = stumps | {"objective": "rank:ndcg"} | given
+    files = on_both(lambda lib: lib.train(params, lib.DMatrix(X, **info), 1).save_raw())
+    expected = xgboost.train(params, xgboost.DMatrix(X, **info), 2)
+    for file in files:
+        for lib in xgb, xgboost:
+            model = lib.train(stumps, lib.DMatrix(X, **info), 1, xgb_model=file)
+            assert_close32(model.inplace_predict(X), expected.inplace_predict(X))
+
+
+def test_a_file_with_sampled_pairs_predicts_but_does_not_train_on():
+    params, y = {"objective": "rank:ndcg", "lambdarank_pair_method": "mean"}, SIGNAL > 0
+    theirs = xgboost.train(params, xgboost.DMatrix(X, y), 1)
+    ours = xgb.Booster(model_file=theirs.save_raw())
+    assert_close32(ours.inplace_predict(X), theirs.inplace_predict(X))
+    with pytest.raises(ValueError, match="lambdarank_pair_method='mean'"):
+        ours.update(xgb.DMatrix(X, y), 1)
+
+
+def test_log_loss_of_certain_predictions():
+    def script(lib):
+        data = lib.DMatrix(X, SIGNAL > 0)
+        params = {"objective": "binary:hinge", "eval_metric": "logloss", "base_score": 1}
+        model = lib.train(params, data, 0)
+        return float(model.eval(data).rpartition(":")[2])
+
+    assert_close32(*on_both(script))
+
+
 @pytest.mark.parametrize(
     "params",
     [
@@ -363,6 +395,21 @@ def test_refuses_what_it_cannot_follow(params):
     (value,) = params.values()
     with pytest.raises(xgb.core.XGBoostError, match=f"does not support.*{value}"):
         xgb.train(params, xgb.DMatrix(X, SIGNAL))
+
+
+def test_auc_with_a_class_that_has_no_rows_is_nan():
+    def script(lib):
+        data, params = lib.DMatrix(X, SIGNAL > 0), {"num_class": 3, "eval_metric": "auc"}
+        return lib.train(params | {"objective": "multi:softprob"}, data, 1).eval(data)
+
+    with pytest.warns(UserWarning, match="one class|only positive or negative"):
+        assert on_both(script) == ("[0]\teval-auc:nan",) * 2
+
+
+def test_a_metric_that_refuses_its_data_is_named():
+    data = xgb.DMatrix(X, SIGNAL > 0)
+    with pytest.raises(ValueError, match="cannot measure 'mape'"):
+        xgb.train({"eval_metric": ["rmse", "mape"]}, data, 1).eval(data)
 
 
 def test_auc_of_one_class_is_nan():

@@ -41,7 +41,8 @@ _KINDS = {
     "survival:cox": _Kind("log", "cox"),
     "survival:aft": _Kind("log", "aft", "aft_loss_param"),
 }
-# Each block's settings, with their defaults and their names in the counterpart.
+_UNSET = str(2**32 - 1)  # A file's number of pairs, where none was given.
+# Each block's settings, with any defaults and their names in the counterpart.
 _BLOCKS: dict[str | None, dict[str, tuple[Any, str | None]]] = {
     None: {},
     "reg_loss_param": {"scale_pos_weight": (1, None)},
@@ -51,7 +52,14 @@ _BLOCKS: dict[str | None, dict[str, tuple[Any, str | None]]] = {
     "poisson_regression_param": {"max_delta_step": (0.7, None)},
     "tweedie_regression_param": {"tweedie_variance_power": (1.5, "power")},
     "softmax_multiclass_param": {"num_class": (0, "n_classes")},
-    "lambdarank_param": {},
+    "lambdarank_param": {
+        "lambdarank_normalization": (None, None),
+        "lambdarank_num_pair_per_sample": (None, None),
+        "lambdarank_pair_method": (None, None),
+        "lambdarank_score_normalization": (None, None),
+        "lambdarank_unbiased": (None, None),
+        "ndcg_exp_gain": (None, None),
+    },
     "aft_loss_param": {
         "aft_loss_distribution": ("normal", "distribution"),
         "aft_loss_distribution_scale": (1.0, "scale"),
@@ -86,7 +94,8 @@ class XGBoostObjective:
     def from_file(cls, stored: dict[str, Any]) -> Self:
         """Read a file's objective."""
         blocks = (block for block in stored.values() if isinstance(block, dict))
-        return cls.named(stored["name"], {k: v for block in blocks for k, v in block.items()})
+        given = {k: v for block in blocks for k, v in block.items() if v != _UNSET}
+        return cls.named(stored["name"], given)
 
     @classmethod
     def nearest(cls, objective: Any, link: str | list[str], n_outputs: int) -> Self:
@@ -107,7 +116,9 @@ class XGBoostObjective:
     def to_file(self) -> dict[str, Any]:
         """Write the objective as a file holds it."""
         block = _KINDS[self.name].block
-        settings = {key: as_text(value) for key, value in self.settings.items()}
+        settings = {
+            key: as_text(value) for key, value in self.settings.items() if value is not None
+        }
         # XGBoost 1.7 needs the ranking block under its former name.
         blocks = [block, "lambda_rank_param"] if block == "lambdarank_param" else [block]
         return {"name": self.name} | {name: settings for name in blocks if name}

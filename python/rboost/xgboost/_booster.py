@@ -173,7 +173,8 @@ class Booster(Reports):
         stored = from_xgboost.parse(bytes(fname))
         self._learner, self._is_started = Learner(stored.forest.to_model(), stored.schema), True
         self._attributes, self.feature_types = stored.attributes, stored.feature_types or None
-        self.set_param({"objective": stored.objective.name, **stored.objective.settings})
+        settings = {"objective": stored.objective.name, **stored.objective.settings}
+        self._params = merged(self._params, settings, from_file=True)
 
     def to_rboost(self) -> "rboost.Booster":
         """Return the model as `rboost.Booster.from_xgboost` would read it, but with every round."""

@@ -52,8 +52,8 @@ def bound_metric(
         return partial(_median_significance, data, float(name[4:]))
     if name in ("auc", "aucpr") and data._qid is not None:
         raise UnsupportedError(f"rboost.xgboost does not support {name} on ranking queries")
-    if name in ("auc", "aucpr") and np.ptp(data._labels) == 0:
-        warn(f"{name} is NaN, since the data has only one class")
+    if name in ("auc", "aucpr") and len(np.unique(data._labels)) < max(task.n_classes, 2):
+        warn(f"{name} is NaN, since the data has no rows of one class")
         return lambda _: np.nan
     if name == "auc" and task.n_classes > 1:
         name = "weighted_auc"
@@ -64,12 +64,15 @@ def bound_metric(
     metric = engine_metric(name, settings)
 
     def measure(predictions: Floats) -> float:
-        # Where the engine would refuse the predictions, XGBoost's scripts go on.
-        if name == "logloss" and (predictions.min() < 0 or predictions.max() > 1):
+        # The engine would refuse these predictions, or clip them elsewhere than XGBoost.
+        if name == "logloss" and (predictions.min() <= 0 or predictions.max() >= 1):
             return _clipped_log_loss(data, predictions)
         if name == "rmsle" and predictions.min() <= -1:
             return np.nan
-        return metric.evaluate(data._targets, predictions, n_jobs)
+        try:
+            return metric.evaluate(data._targets, predictions, n_jobs)
+        except ValueError as error:
+            raise ValueError(f"cannot measure {name!r}: {error}") from None
 
     return measure
 

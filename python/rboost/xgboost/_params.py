@@ -70,8 +70,13 @@ _INERT = (
 )
 
 
-def merged(params: dict[str, Any], given: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
-    """Add a mapping or pairs to `params`, under one name each. Metrics accumulate."""
+def merged(
+    params: dict[str, Any], given: Mapping[str, Any] | Iterable[Any], *, from_file: bool = False
+) -> dict[str, Any]:
+    """Add a mapping or pairs to `params`, under one name each. Metrics accumulate.
+
+    A file's model predicts whatever its settings, so only `translated` refuses those.
+    """
     result, unused = dict(params), []
     pairs: Iterable[Any] = given.items() if isinstance(given, Mapping) else given
     # Of two names for one parameter, XGBoost follows the later in the alphabet.
@@ -88,8 +93,8 @@ def merged(params: dict[str, Any], given: Mapping[str, Any] | Iterable[Any]) -> 
             value = _parsed(value)
         elif isinstance(value, np.generic | np.ndarray):  # As a search's grid gives them.
             value = value.tolist()
-        if name in _FIXED and value not in _FIXED[name]:
-            raise UnsupportedError(f"rboost.xgboost does not support {key}={value!r}")
+        if not from_file:
+            _refuse_unsupported({name: value})
         if name in (*_SHARED, *_TRANSLATED, *_FIXED, *_INERT):
             result[name] = value
         else:
@@ -111,6 +116,7 @@ def learning_rate(params: dict[str, Any]) -> float:
 
 def translated(params: dict[str, Any], max_delta_step: float) -> Parameters:
     """Return rboost's parameters for the trees that XGBoost would grow."""
+    _refuse_unsupported(params)
     method = params.get("tree_method", "auto")
     if method == "gpu_hist":
         raise UnsupportedError(
@@ -135,6 +141,12 @@ def translated(params: dict[str, Any], max_delta_step: float) -> Parameters:
     if method == "exact":  # XGBoost's exact method grows level by level, whatever these say.
         own.grow_policy, own.max_leaves = "depthwise", None
     return checked(own)
+
+
+def _refuse_unsupported(params: dict[str, Any]) -> None:
+    for name, value in params.items():
+        if name in _FIXED and value not in _FIXED[name]:
+            raise UnsupportedError(f"rboost.xgboost does not support {name}={value!r}")
 
 
 def _parsed(text: str) -> Any:

@@ -345,7 +345,76 @@ def test_integer_weights_are_repeated_rows_under_a_v_shaped_loss(rng):
     model = Booster(objective=Objective(loss=lambda y, raw: np.abs(y - raw)), n_estimators=3)
     weighted = model.fit(X, y, counts).predict(X)
     repeated = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict(X)
-    np.testing.assert_allclose(weighted, repeated, atol=1e-3)
+    np.testing.assert_allclose(weighted, repeated, atol=1e-12)
+
+
+def test_a_row_of_weight_0_may_have_any_loss(rng):
+    X = rng.normal(size=(300, 2))
+    y = np.where(np.arange(300) < 3, 0, 100 + X[:, 0] + rng.normal(size=300))
+    model = Booster(objective=Objective(loss=lambda y, raw: np.abs(y - raw) / y), n_estimators=3)
+    weighted = model.fit(X, y, y > 0).predict(X)
+    np.testing.assert_allclose(weighted, model.fit(X[3:], y[3:]).predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.02])
+@pytest.mark.parametrize(
+    ("objective", "quantile"),
+    [
+        (Objective(loss=pinball), 0.9),
+        (Objective(loss=absolute), 0.5),
+        (lambda y, raw: (np.where(y > raw, -0.9, 0.1), 0), 0.9),
+        (lambda y, raw: (np.where(y >= raw, -0.9, 0.1), 0), 0.9),
+        (lambda y, raw: (np.sign(raw - y), 0), 0.5),
+    ],
+)
+def test_labels_that_are_mostly_zero_do_not_stall_a_kinked_loss(rng, objective, quantile, share):
+    claims = np.arange(2000) < share * 2000
+    y = claims * rng.gamma(20, 50, 2000)
+    model = Booster(objective=objective, n_estimators=20, learning_rate=0.5).fit(claims[:, None], y)
+    assert np.mean(y <= model.base_score_ + 0.1) == pytest.approx(max(quantile, 1 - share), 0.01)
+    expected = [0, np.quantile(y[claims], quantile)]
+    np.testing.assert_allclose(model.predict([[0], [1]]), expected, rtol=0.05, atol=1)
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+def test_a_loss_with_rounding_noise_starts_at_its_minimum(rng, link):
+    def negative_binomial(y, raw):
+        mean, size = np.exp(raw.T)
+        choices = special.gammaln(y + size) - special.gammaln(size) - special.gammaln(y + 1)
+        return -choices - size * np.log(size / (size + mean)) - y * np.log(mean / (size + mean))
+
+    y = rng.negative_binomial(3, 3e-6, 2000)
+    objective = Objective(loss=negative_binomial, n_outputs=2, link=link)
+    start = Booster(objective=objective, n_estimators=0).fit(y[:, None], y).base_score_
+    np.testing.assert_allclose(np.exp(start), [1e6, 3], rtol=0.1)
+
+
+@pytest.mark.parametrize(("scale", "margin"), [(1e-8, 0), (1, -300), (1e8, 50)])
+def test_a_start_is_found_far_from_where_the_loss_has_a_slope(rng, scale, margin):
+    y = scale * rng.gamma(2, size=300)
+    objective = Objective(loss=lambda y, raw: (y - np.exp(raw)) ** 2, link="log")
+    model = Booster(objective=objective, n_estimators=0)
+    model.fit(y[:, None], y, base_margin=np.full(300, margin))
+    assert model.base_score_ + margin == pytest.approx(np.log(y.mean()))
+
+
+def test_each_output_starts_among_its_own_labels(rng):
+    y = rng.normal([100, -50], 0.1, (300, 2))
+    objective = Objective(loss=lambda y, raw: -np.exp(-((y - raw) ** 2)), n_outputs=2)
+    start = Booster(objective=objective, n_estimators=0).fit(y, y).base_score_
+    np.testing.assert_allclose(start, [100, -50], atol=0.03)
+
+
+def test_a_gradient_that_is_undefined_at_0_finds_its_start(rng):
+    y = rng.gamma(2, 100, 300)
+    model = Booster(objective=lambda y, raw: (1 - y / raw, y / raw**2), n_estimators=0)
+    assert model.fit(y[:, None], y).base_score_ == pytest.approx(y.mean())
+
+
+def test_differences_of_a_single_precision_loss_get_a_warning(problem):
+    objective = Objective(loss=lambda y, raw: np.float32(y - raw) ** 2)
+    with pytest.warns(UserWarning, match="returns float32"):
+        Booster(objective=objective, n_estimators=1).fit(*problem)
 
 
 def test_the_loss_can_be_listed_among_other_metrics(problem):

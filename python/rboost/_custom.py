@@ -16,6 +16,7 @@ from rboost._core import MAX_OUTPUTS
 from rboost._dataset import Dataset
 from rboost._differences import PRECISION, Differences, row_sums
 from rboost._limits import check_size
+from rboost._messages import warn
 from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
@@ -134,21 +135,25 @@ class BoundObjective:
         return pair[0], pair[1]
 
     def first_guess(self) -> Floats:
-        """Choose where the search for the start sets out: 0, or the median label if that is better.
+        """Choose where the search for the start sets out: 0, or among the labels if that is better.
 
-        A loss with a bounded influence has no slope far from the labels.
+        Far from the labels, a loss may be undefined, or have too little slope to follow.
         """
-        guess = np.zeros(self._objective.n_outputs)
-        labels = self._data._labels
-        if self._loss is not None and labels.ndim == 1 and self._objective._links[0] == "identity":
-            median = guess.copy()
-            median[0] = np.median(*self.differences.typical.take(labels))
-            at_zero, at_median = (
-                self._data._mean(self.loss(self.constant(c))) for c in (guess, median)
-            )
-            if at_median < at_zero - 1e-9 * abs(at_median) or not np.isfinite(at_zero):
-                return median
-        return guess
+        zero, probe = np.zeros(self._objective.n_outputs), self.differences.probe
+        margins, labels = self.constant(zero), np.atleast_2d(self._data._labels.T)
+        near = zero - [np.median(*probe.take(margin)) for margin in margins]
+        for output in range(len(zero) if len(labels) == len(zero) else 1):
+            link = self._objective._links[output]
+            if link == "identity":
+                near[output] = np.median(*probe.take(labels[output] - margins[output]))
+            elif link == "log" and (mean := self._data._mean(labels[output])) > 0:
+                near[output] += np.log(mean)
+        if self._loss is None:
+            slopes = self.derivatives(margins)[0]
+            return zero if np.isfinite(self._data._mean(slopes.sum(axis=0))) else near
+        at_zero, at_near = (self._data._mean(self.loss(self.constant(c))) for c in (zero, near))
+        is_better = at_near < at_zero - 1e-9 * abs(at_near) or not np.isfinite(at_zero)
+        return near if is_better else zero
 
     def constant(self, start: Floats) -> Floats:
         """Give every row the same scores, plus its margin."""
@@ -162,10 +167,20 @@ class BoundObjective:
         guess = self.first_guess()
         if self._gradient is None:
             self.differences.refuse_coupled_rows(self.constant(guess))
+            self._warn_if_rounded(self.constant(guess))
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
         precision = PRECISION if self._gradient is None else 0.0
         return _core.Callback(self.derivatives, link, guess.tolist(), rescale, precision)
+
+    def _warn_if_rounded(self, scores: Floats) -> None:
+        assert self._loss is not None
+        dtype = as_array(self._loss(as_rows(scores)), "the loss").dtype
+        if dtype.kind == "f" and dtype.itemsize < 8:
+            warn(
+                f"the loss {self._loss.name}() returns {dtype}, whose differences are mostly "
+                "rounding error; compute it in float64, or pass its derivatives as gradient="
+            )
 
 
 def _loss_terms(loss: BoundFunction | None, scores: Floats) -> Floats:

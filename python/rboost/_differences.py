@@ -43,12 +43,12 @@ class Differences:
         self._labels = data._labels
         self._steps: dict[int, float] = {}
         self._team, weights = data._team, data._weights
-        # Spaced rows are enough to judge a scale.
-        counted = np.ones(len(data)) if weights is None else np.sign(weights)
-        self._probe = self.typical = Probe(self._team, counted, _PROBE_ROWS)
-        # What shapes the model must see integer weights as repeated rows.
+        counts = np.ones(len(data)) if weights is None else np.sign(weights)
+        self._is_ignored = counts == 0
         if weights is not None and all(self._team.gather(not (weights % 1).any())):
-            self.typical = Probe(self._team, weights, _PROBE_ROWS)
+            counts = weights
+        # Spaced rows are enough to judge a scale. Integer weights count as repeated rows.
+        self.probe = Probe(self._team, counts, _PROBE_ROWS)
 
     def derivatives(self, scores: Floats, *, to_shape_trees: bool = False) -> tuple[Floats, Floats]:
         """Return every output's gradients and hessians.
@@ -62,11 +62,10 @@ class Differences:
         pairs = [self._fine(scores, output, centre) for output in range(len(scores))]
         for output, (gradient, hessian) in enumerate(pairs):
             if to_shape_trees and self._needs_width(output, gradient, hessian):
-                width = _WIDE * self._scale(scores, output, self.typical)
-                width = max(width, self._steps[output])
+                width = max(_WIDE * self._scale(scores, output), self._steps[output])
                 with np.errstate(all="ignore"):
                     wide = self._sides(scores, output, width)[0]
-                if all(self._team.gather(np.isfinite(wide).all())):
+                if all(self._team.gather((np.isfinite(wide) | self._is_ignored).all())):
                     pairs[output] = wide, np.zeros_like(hessian)
         gradients, hessians = zip(*pairs, strict=True)
         return (
@@ -100,21 +99,22 @@ class Differences:
             )
 
     def _first_step(self, scores: Floats, output: int) -> float:
-        return _STEP * self._scale(scores, output, self._probe)
+        return _STEP * self._scale(scores, output)
 
-    def _scale(self, scores: Floats, output: int, probe: Probe) -> float:
+    def _scale(self, scores: Floats, output: int) -> float:
         """Follow the spread of the residuals under an identity link; else the scale is 1."""
         scale = 1.0
         if self._links[output] == "identity":
-            labels, raw = probe.take(self._labels, scores[output])
+            labels, raw = self.probe.take(self._labels, scores[output])
             labels = labels.reshape(len(raw), -1)
             column = output if labels.shape[1] == len(scores) else 0
             residuals = np.abs(labels[:, column] - raw)
             if residuals.any():
-                # The quantile keeps the step from following residuals that are nearly exact.
-                scale = max(
-                    np.median(residuals[residuals > 0]), 1e-3 * np.quantile(residuals, 0.95)
-                )
+                # The quantiles keep the step from following residuals that are nearly exact, as
+                # those of a label that nearly all rows share can be.
+                distinct = residuals[np.unique(labels[:, column], return_index=True)[1]]
+                large = max(np.quantile(some, 0.95) for some in (residuals, distinct))
+                scale = max(np.median(residuals[residuals > 0]), 1e-3 * large)
         return float(scale)
 
     def _fine(self, scores: Floats, output: int, centre: Floats) -> tuple[Floats, Floats]:
@@ -133,6 +133,8 @@ class Differences:
                 if not self._is_coarse(step, size, gradient, hessian, middle):
                     break
                 step *= _SHRINK
+                if not self._gains_by(step, scores, output, gradient):
+                    break
         return gradient, hessian
 
     def _sides(
@@ -166,7 +168,7 @@ class Differences:
         """Whether the loss is V-shaped or mostly concave."""
         if self._links[output] != "identity":
             return False
-        slopes, bends = self.typical.take(gradient, hessian)
+        slopes, bends = self.probe.take(gradient, hessian)
         rising, falling = slopes[(bends == 0) & (slopes > 0)], -slopes[(bends == 0) & (slopes < 0)]
         is_v_shaped = (
             len(rising) + len(falling) > _STRAIGHT_SHARE * len(slopes)
@@ -179,14 +181,26 @@ class Differences:
     def _is_coarse(
         self, step: float, size: Floats, gradient: Floats, hessian: Floats, centre: Floats
     ) -> bool:
-        size, gradient, hessian, centre = self._probe.take(size, gradient, hessian, centre)
+        size, gradient, hessian, centre = self.probe.take(size, gradient, hessian, centre)
         rows = np.isfinite(centre)
         if not rows.any() or step * _SHRINK < 1e3 * _EPSILON * size[rows].mean():
             return False
         slope, bend = np.abs(gradient[rows]), np.abs(hessian[rows])
         # Rows on a kink look coarse at any step, so most rows must agree, or one must overflow.
         most_agree = np.mean((step * bend > _COARSE * slope) & (slope > 0)) > 0.5
-        return bool(most_agree or not np.isfinite(slope + bend).all())
+        # Nor may the shorter step lose the other rows' slopes in the rounding of their losses.
+        has_room = step * _SHRINK * slope.sum() > 1e6 * _EPSILON * np.abs(centre[rows]).sum()
+        return bool((most_agree and has_room) or not np.isfinite(slope + bend).all())
+
+    def _gains_by(self, step: float, scores: Floats, output: int, gradient: Floats) -> bool:
+        """Whether a shorter `step` changes the gradient by more than rounding does.
+
+        A noisy loss looks coarse at any step, and so do rows on a kink, as tied labels are.
+        """
+        pair = [self._sides(scores, output, each)[0] for each in (step, 1.1 * step)]
+        long, short, twin = self.probe.take(gradient, *pair)
+        change, noise = np.abs(short - long).sum(), np.abs(short - twin).sum()
+        return bool(noise < change / 4 or not np.isfinite(change))
 
 
 def _rounded(values: Floats, bits: int) -> Floats:

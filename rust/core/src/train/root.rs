@@ -89,9 +89,10 @@ impl RootSearch {
         } else if width <= enough {
             let overflowed = !high_slope.is_finite() && low_slope <= self.first_slope && low > 0.0;
             self.state = if overflowed { State::NoRoot } else { State::Found };
+            // In a loose bracket the secant may lie far past a kink, with tied labels on it.
             self.trial = if high_slope == 0.0 {
                 high
-            } else if high_slope.is_finite() {
+            } else if high_slope.is_finite() && high <= 2.0 * low {
                 secant
             } else {
                 low

@@ -147,8 +147,32 @@ impl Solver<'_> {
             progress.is_final = true;
             return Ok(false);
         };
-        self.set(output, from + direction * distance)?;
         progress.last_move = Some(distance);
-        Ok(distance > 2.0 * tolerance.width * from.abs().max(1e-200))
+        let (root, hair) =
+            (from + direction * distance, 2.0 * f64::EPSILON * from.abs().max(1e-200));
+        if distance > hair {
+            self.set(output, root)?;
+        } else {
+            self.settle(output, [from, root, from + direction * 2.0 * hair])?;
+        }
+        Ok(distance > hair)
+    }
+
+    /// Takes the start, of some that differ only by rounding, whose gradients cancel best.
+    ///
+    /// Tied labels put a kink at the root. On one side of it all rows may have the same gradient,
+    /// and then no tree would ever split.
+    fn settle(&mut self, output: usize, starts: [f64; 3]) -> Result<()> {
+        let mut best = (f64::INFINITY, starts[0]);
+        for start in starts {
+            self.set(output, start)?;
+            self.find_slopes(output)?;
+            let imbalance =
+                self.mean(output, |row| row.g)?.abs() / self.mean(output, |row| row.g.abs())?;
+            if imbalance < best.0 {
+                best = (imbalance, start);
+            }
+        }
+        self.set(output, best.1)
     }
 }

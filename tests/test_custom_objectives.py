@@ -405,6 +405,20 @@ def test_each_output_starts_among_its_own_labels(rng):
     np.testing.assert_allclose(start, [100, -50], atol=0.03)
 
 
+def test_curvature_that_a_few_rows_hold_does_not_slow_the_fit(problem, rng):
+    def pseudo_huber(y, raw):
+        root = np.hypot(1, raw - y)
+        return (raw - y) / root, root**-3
+
+    X, signal = problem
+    y = 1e5 * heavy_tailed(signal, rng)
+    errors = [
+        absolute(y[N_TRAIN:], held_out(objective, X, y, n_estimators=40)).mean()
+        for objective in (Objective(gradient=pseudo_huber), "absolute_error")
+    ]
+    assert errors[0] < 1.05 * errors[1]
+
+
 def test_a_gradient_that_is_undefined_at_0_finds_its_start(rng):
     y = rng.gamma(2, 100, 300)
     model = Booster(objective=lambda y, raw: (1 - y / raw, y / raw**2), n_estimators=0)

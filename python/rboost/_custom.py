@@ -20,6 +20,8 @@ from rboost._messages import warn
 from rboost._scalars import choice
 
 _LINKS = ("identity", "log", "logit", "softmax")
+# A hessian below this share of the mean is next to none.
+_SLIGHT = 1e-2
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,24 @@ class BoundObjective:
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
         precision = PRECISION if self._gradient is None else 0.0
-        return _core.Callback(self.derivatives, link, guess.tolist(), rescale, precision)
+        function = self._without_spikes if rescale and self._gradient else self.derivatives
+        return _core.Callback(function, link, guess.tolist(), rescale, precision)
+
+    def _without_spikes(self, scores: Floats, output: int | None) -> tuple[Floats, Floats]:
+        """Zero an output's hessians if the rows with most of its gradient have next to none.
+
+        A loss that is nearly straight at the scale of the labels has all its curvature in a few
+        rows, and no leaf without one of them would meet `min_child_weight`.
+        """
+        gradients, hessians = self.derivatives(scores, output)
+        if output is not None:
+            return gradients, hessians
+        each = np.broadcast_to(hessians, gradients.shape)
+        slopes, bends = np.abs(self.differences.probe.take(gradients.T, each.T))
+        with np.errstate(all="ignore"):  # The engine reports what is not finite.
+            is_slight = bends < _SLIGHT * bends.mean(axis=0)
+            is_spiky = (slopes * is_slight).sum(axis=0) > 0.5 * slopes.sum(axis=0)
+            return gradients, hessians * ~is_spiky[:, None] if is_spiky.any() else hessians
 
     def _warn_if_rounded(self, scores: Floats) -> None:
         assert self._loss is not None

@@ -419,6 +419,15 @@ def test_curvature_that_a_few_rows_hold_does_not_slow_the_fit(problem, rng):
     assert errors[0] < 1.05 * errors[1]
 
 
+def test_an_infinite_evaluation_loss_drops_no_rounds(problem):
+    X, y = problem[0], np.exp(problem[1])
+    objective = Objective(loss=lambda y, raw: np.abs(y - raw) / y)
+    model = Booster(objective=objective, n_estimators=5, early_stopping_rounds=2)
+    model.fit(X, y, eval_set=[(X[:2], [0, 1])])
+    assert model.history_["valid_0"]["loss"] == [np.inf] * 5
+    assert model.n_rounds_ == 5
+
+
 def test_a_gradient_that_is_undefined_at_0_finds_its_start(rng):
     y = rng.gamma(2, 100, 300)
     model = Booster(objective=lambda y, raw: (1 - y / raw, y / raw**2), n_estimators=0)

@@ -39,6 +39,7 @@ class Stopping:
         loss = sign * value
         self.should_stop = self._target is not None and loss <= sign * self._target
         if self._patience is not None:
-            if self.best_iteration is None or loss < self._best_loss:
+            # Infinite values rank no rounds, so they must not cut the model back to its first.
+            if self.best_iteration is None or loss < self._best_loss or self._best_loss == math.inf:
                 self.best_iteration, self._best_loss = round_, loss
             self.should_stop |= round_ - self.best_iteration >= self._patience

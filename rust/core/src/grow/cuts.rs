@@ -130,7 +130,8 @@ impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
         if score > self.bar {
             let is_best = scores.simd_ge(score - tolerance(score));
             let lane = is_best.to_bitmask().trailing_zeros() as usize % LANES;
-            let below = Sums { g: g[lane], h: h[lane] };
+            // The lane's own score, which does not depend on the rungs that share its block.
+            let (below, score) = (Sums { g: g[lane], h: h[lane] }, scores[lane]);
             self.best = Some(Cut { position: first + lane, below, score });
             self.bar = score + tolerance(score);
         }

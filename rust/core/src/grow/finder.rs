@@ -204,7 +204,7 @@ impl<'a> Finder<'a> {
         for (side, request) in family.requested() {
             let mut histogram = ready[side].take().map_or_else(|| build(side), Ok)?;
             let mut scan = Scan::new(&request.query);
-            builder.offer(&mut histogram, &mut scan);
+            builder.offer(&mut histogram, rows(side).len(), &mut scan);
             let keeps = family.children[side].ticket.is_some();
             outcome[side] =
                 (scan.best, if keeps { Kept::Histogram(histogram) } else { Kept::Nothing });

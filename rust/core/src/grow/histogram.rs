@@ -94,11 +94,12 @@ impl<'a> Builder<'a> {
         Histogram(sums)
     }
 
-    /// Offers each feature's bins to `scan`.
-    pub fn offer(&self, histogram: &mut Histogram, scan: &mut Scan) {
+    /// Offers to `scan` each feature's bins, for a node of `n_rows`.
+    pub fn offer(&self, histogram: &mut Histogram, n_rows: usize, scan: &mut Scan) {
+        let share = n_rows as f64 / self.gradients.len() as f64;
         let Query { scorer, features, .. } = scan.query;
         self.unpack(histogram, scorer.total, features, |feature, sums| {
-            scan.offer_histogram(feature, sums);
+            scan.offer_histogram(feature, sums, share);
         });
     }
 

@@ -14,6 +14,7 @@ mod gradients;
 mod grower;
 mod histogram;
 mod leaves;
+mod occupied;
 mod pooled;
 mod prune;
 mod rows;

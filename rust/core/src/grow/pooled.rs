@@ -86,7 +86,8 @@ impl<'a> PooledFinder<'a> {
         let mut scan = Scan::new(&request.query);
         for &(feature, offset) in &self.features {
             if scan.wants(feature) {
-                scan.offer_histogram(feature, &tallies[1][offset..][..feature.n_codes()]);
+                // The team's share of the rows is not known here, and would change only the speed.
+                scan.offer_histogram(feature, &tallies[1][offset..][..feature.n_codes()], 1.0);
             }
         }
         let tallies = (request.has_future && scan.best.is_some()).then_some(tallies);

@@ -7,6 +7,7 @@ use super::categorical::LevelOrder;
 use super::cuts::{Cut, Ladder, best_cut};
 use super::features::FeatureSet;
 use super::gain::{Scorer, tolerance};
+use super::occupied::Occupied;
 use super::split::{Rule, Split};
 use crate::data::binned::{Feature, Scale};
 use crate::kernels::Sums;
@@ -46,26 +47,37 @@ impl Floor {
 pub struct Scan<'a> {
     pub query: &'a Query<'a>,
     pub best: Option<Split>,
+    spare_codes: Vec<u32>,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(query: &'a Query<'a>) -> Self {
-        Self { query, best: None }
+        Self { query, best: None, spare_codes: Vec::new() }
     }
 
     pub fn wants(&self, feature: &Feature) -> bool {
         self.query.features.contains(feature.index)
     }
 
-    /// Offers a feature by a sum for each of its codes.
-    pub fn offer_histogram(&mut self, feature: &Arc<Feature>, sums: &[Sums]) {
-        // Any split has a side without the common code.
+    /// Whether the rows without a feature's `common` code are too light for any split on it.
+    pub fn is_hopeless(&self, common: Sums) -> bool {
         let Scorer { total, regulariser, .. } = &self.query.scorer;
-        if ((total.h - sums[feature.common as usize].h) as f64) < regulariser.min_h {
+        ((total.h - common.h) as f64) < regulariser.min_h
+    }
+
+    /// Offers a feature by a sum for each of its codes. The node has this `share` of all rows.
+    pub fn offer_histogram(&mut self, feature: &Arc<Feature>, sums: &[Sums], share: f64) {
+        if self.is_hopeless(sums[feature.common as usize]) {
             return;
         }
         let (present, missing) = sums.split_at(feature.n_bins());
-        self.offer(feature, present, missing.first().copied().unwrap_or_default());
+        let missing = missing.first().copied().unwrap_or_default();
+        if !Occupied::is_worth_it((share * feature.n_uncommon as f64) as usize, present.len()) {
+            return self.offer(feature, present, missing);
+        }
+        let mut codes = std::mem::take(&mut self.spare_codes);
+        self.offer(feature, &Occupied::new(present, &mut codes), missing);
+        self.spare_codes = codes;
     }
 
     pub fn offer(

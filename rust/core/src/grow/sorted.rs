@@ -77,6 +77,9 @@ fn offer_column(
     let (mut missing, mut common) = (sum(&rows[n_present..]), None);
     if rows.len() < gradients.len() {
         let sums = scan.query.scorer.total - missing - sum(&rows[..n_present]);
+        if scan.is_hopeless(sums) {
+            return;
+        }
         match feature.common as usize == feature.n_bins() {
             true => missing += sums,
             false => {

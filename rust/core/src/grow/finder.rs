@@ -205,7 +205,9 @@ impl<'a> Finder<'a> {
             let mut histogram = ready[side].take().map_or_else(|| build(side), Ok)?;
             let mut scan = Scan::new(&request.query);
             builder.offer(&mut histogram, rows(side).len(), &mut scan);
-            let keeps = family.children[side].ticket.is_some();
+            // Summing a few rows costs less than a subtraction.
+            let is_large = builder.cost(rows(side).len()) > builder.group.n_slots / 2;
+            let keeps = is_large && family.children[side].ticket.is_some();
             outcome[side] =
                 (scan.best, if keeps { Kept::Histogram(histogram) } else { Kept::Nothing });
         }

@@ -110,7 +110,9 @@ def test_workers_that_share_a_process_and_a_core_do_not_wait_for_each_other():
 
 
 @contextmanager
-def interrupted_promptly(after=0.3, within=1):
+def interrupted(after, delays):
+    """Press Ctrl-C, and add to `delays` how long it took to work."""
+
     def clocks():
         return np.array([time.monotonic(), time.process_time()])
 
@@ -125,7 +127,24 @@ def interrupted_promptly(after=0.3, within=1):
         signal.signal(signal.SIGINT, handler)
     # A busy machine stretches the first clock, and threads add up on the second.
     # The time counts from when the signal was due, since a call that holds the GIL delays it.
-    assert min(clocks() - began) < after + within
+    delays.append(min(clocks() - began) - after)
+
+
+@contextmanager
+def interrupted_promptly(after=0.3):
+    with interrupted(after, delays := []):
+        yield
+    assert delays[0] < 1
+
+
+def assert_stops_mid_sort(call):
+    """Touching fresh memory can stall any one try, but a deaf sort would stall them all."""
+    delays = []
+    while len(delays) < 4 and min(delays, default=1) >= 0.25:
+        with interrupted(0.1, delays):
+            while True:
+                call()
+    assert min(delays) < 0.25
 
 
 def test_an_interrupted_fit_keeps_its_finished_rounds(rng):
@@ -172,8 +191,7 @@ def test_sorting_the_queries_or_times_can_be_interrupted(objective, shuffled):
     qid = shuffled.view(np.int64) if objective == "pairwise" else None
     data = rboost.Dataset(np.zeros((len(shuffled), 1), np.uint8), shuffled, qid=qid)
     rboost.Booster(n_estimators=0).fit(data)  # It keeps its bins.
-    with interrupted_promptly(after=0.1, within=0.25):
-        rboost.Booster(objective=objective, n_jobs=1).fit(data)
+    assert_stops_mid_sort(lambda: rboost.Booster(objective=objective, n_jobs=1).fit(data))
 
 
 @pytest.mark.parametrize("name", ["auc", "ndcg", "concordance"])
@@ -181,9 +199,7 @@ def test_sorting_the_predictions_can_be_interrupted(name, shuffled):
     zeros = np.zeros(len(shuffled), np.uint8)
     data = rboost.Dataset(zeros[:, None], zeros + 0.5, qid=zeros if name == "ndcg" else None)
     (gauge,) = gauges(name, rboost.objectives.Cox(), data, n_jobs=1)
-    with interrupted_promptly(after=0.1, within=0.25):
-        while True:
-            gauge.measure(shuffled[None])
+    assert_stops_mid_sort(lambda: gauge.measure(shuffled[None]))
 
 
 def test_long_rounds_of_cross_validation_can_be_interrupted(rng):

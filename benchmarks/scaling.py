@@ -55,7 +55,7 @@ def main():
         ("exact", dense(200_000, 28), 30),
     ]:
         params = {"tree_method": method, "n_estimators": rounds}
-        pairs = [[fit(data, n_jobs=n_jobs, **params) for n_jobs in (1, 2)] for _ in range(3)]
+        pairs = [[fit(data, n_jobs=n_jobs, **params) for n_jobs in (1, 2)] for _ in range(7)]
         one, two = (min(wall for wall, *_ in runs) for runs in zip(*pairs, strict=True))
         serial = statistics.median(serial_share(*on_two) for _, on_two in pairs)
         print_row(f"{method}, {len(data.y):,} x 28", f"{one / two:.2f}", f"{serial:.1%}")

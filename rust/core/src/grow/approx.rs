@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::data::TrainingData;
-use crate::data::binned::{Code, Codes, CodesDraft, Feature, Scale, with_codes};
+use crate::data::binned::{Code, Codes, CodesDraft, CodesPiece, Feature, Scale, with_codes};
 use crate::data::cache::Cache;
 use crate::data::layout::{Group, arrange};
 use crate::data::quantile::bin_starts;
@@ -16,6 +16,8 @@ use crate::threads::Threads;
 /// The features whose fine bins are weighed at once.
 const BATCH_FEATURES: usize = 64;
 const TASK_ROWS: usize = 32_768;
+/// Enough to repay bringing a feature's table of codes to another core.
+const RECODED_ROWS: usize = 262_144;
 
 /// Proposes bins, and remembers them for as long as the hessians stay the same.
 #[derive(Default)]
@@ -47,12 +49,12 @@ impl Proposer {
                 let cache = data.layout.cache()?;
                 let mut features = Vec::with_capacity(data.fine.len());
                 for batch in data.fine.chunks(BATCH_FEATURES) {
-                    let mut weights =
-                        threads.map(batch, |fine| weigh_bins(fine, &hessians, total))?;
+                    let mut weights = threads
+                        .try_map(batch, |fine| weigh_bins(fine, &hessians, total, threads))?;
                     team.sum_each(&mut weights)?;
                     let weighed = batch.iter().zip(weights);
                     features.extend(threads.try_map(weighed, |(fine, weights)| {
-                        coarsen(fine, weights, max_bin, &cache)
+                        coarsen(fine, weights, max_bin, &cache, threads)
                     })?);
                 }
                 let groups = arrange(features, data.n_rows, &data.layout, threads)?;
@@ -65,12 +67,24 @@ impl Proposer {
 }
 
 /// Each fine bin's sum of `hessians`, which come to `total`.
-fn weigh_bins(fine: &Feature, hessians: &[i64], total: i64) -> Vec<i64> {
-    let mut weights = vec![0; fine.n_codes()];
-    fine.for_each_stored(0..hessians.len(), |row, code| weights[code] += hessians[row]);
+fn weigh_bins(fine: &Feature, hessians: &[i64], total: i64, threads: &Threads) -> Result<Vec<i64>> {
+    // Each part has its own sums to clear and to merge, which its rows must outweigh.
+    let n_parts = (fine.codes.len() / TASK_ROWS.max(4 * fine.n_codes())).clamp(1, threads.count());
+    let edge = |part: usize| hessians.len() * part / n_parts;
+    let mut parts = threads.map(0..n_parts, |part| {
+        let mut weights = vec![0; fine.n_codes()];
+        fine.for_each_stored(edge(part)..edge(part + 1), |row, code| {
+            weights[code] += hessians[row]
+        });
+        weights
+    })?;
+    let mut weights = parts.swap_remove(0);
+    for part in parts {
+        weights.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+    }
     weights[fine.common as usize] += total - weights.iter().sum::<i64>();
     weights.truncate(fine.n_bins());
-    weights
+    Ok(weights)
 }
 
 fn coarsen(
@@ -78,6 +92,7 @@ fn coarsen(
     mut weights: Vec<i64>,
     max_bin: usize,
     cache: &Cache,
+    threads: &Threads,
 ) -> Result<Feature> {
     let Scale::Cuts(fine_cuts) = &fine.scale else { unreachable!("only quantile bins are fine") };
     // Bins without a sampled row join the bin above, so that the lowest threshold stays a cut.
@@ -94,12 +109,18 @@ fn coarsen(
     }
     coarse_code.resize(fine.n_codes(), scale.n_bins() as u32);
     let mut draft = CodesDraft::new(fine.codes.len(), fine.missing.n_codes(&scale), cache)?;
-    with_codes!(CodesDraft, &mut draft, draft => draft.write(0..fine.codes.len(), |codes| {
-        let coarse_code = &coarse_code[..];
-        with_codes!(&fine.codes, fine => for (code, fine) in codes.iter_mut().zip(fine.iter()) {
-            *code = Code::new(coarse_code[fine.index()].index());
-        });
-    }))?;
+    let pieces = draft.pieces(0..fine.codes.len(), RECODED_ROWS);
+    threads.try_map(pieces.into_iter().enumerate(), |(task, piece)| {
+        with_codes!(CodesPiece, piece, piece => {
+            let (mut piece, coarse_code) = (piece, &coarse_code[..]);
+            with_codes!(&fine.codes, fine => {
+                for (code, fine) in piece.cells().iter_mut().zip(&fine[task * RECODED_ROWS..]) {
+                    *code = Code::new(coarse_code[fine.index()].index());
+                }
+            });
+            piece.commit()
+        })
+    })?;
     let (codes, common) = (draft.finish()?, coarse_code[fine.common as usize]);
     Ok(Feature { scale, codes, packed: None, rows: fine.rows.clone(), common, ..*fine })
 }

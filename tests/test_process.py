@@ -13,9 +13,11 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import rboost
 from random_problems import assert_same_model, regression
+from rboost._arrays import compress
 from rboost._metrics import gauges
 from scripts import on_linux, run_script
 
@@ -378,3 +380,10 @@ def test_two_thousand_fits_leak_neither_memory_nor_threads():
     assert kilobytes < 2000
     assert threads == 0
     assert objects < 100
+
+
+def test_converting_a_large_sparse_matrix_can_be_interrupted(shuffled):
+    n_rows, width = len(shuffled), 1 << 22
+    columns = (shuffled.view(np.int64) % width).astype(np.int32)
+    X = sparse.csr_array((shuffled, columns, np.arange(n_rows + 1)), (n_rows, width))
+    assert_stops_mid_sort(lambda: compress(X, by_row=False, absent=0.0))

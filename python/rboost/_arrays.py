@@ -10,6 +10,7 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 
 _ENGINE_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "uint8", "int32", "int64")))
+_BRIEF_ENTRIES = 1 << 21
 
 
 class Compressed(NamedTuple):
@@ -122,10 +123,18 @@ def read_only(array: Array) -> Array:
 
 def compress(matrix: Any, *, by_row: bool, absent: float) -> Compressed:
     """Turn a SciPy sparse matrix into the engine's, leaving the caller's unchanged."""
-    matrix = matrix.tocsr() if by_row else matrix.tocsc()
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
+    if matrix.nnz < _BRIEF_ENTRIES:
+        matrix = _canonical(matrix, by_row)
+    else:
+        from concurrent.futures import ThreadPoolExecutor, wait  # It is slow to import.
+
+        # SciPy is deaf to Ctrl-C, which this thread can notice while it waits for another.
+        executor = ThreadPoolExecutor(1)
+        converting = executor.submit(_canonical, matrix, by_row)
+        executor.shutdown(wait=False)
+        while not converting.done():  # A signal may not wake a wait that has no end.
+            wait([converting], timeout=0.05)
+        matrix = converting.result()
     lane_length = matrix.shape[1 if by_row else 0]
     if lane_length > np.iinfo(np.int32).max:
         raise ValueError(f"a sparse X of shape {matrix.shape} is past the limit of 2**31 - 1")
@@ -137,3 +146,11 @@ def compress(matrix: Any, *, by_row: bool, absent: float) -> Compressed:
         by_row,
         absent,
     )
+
+
+def _canonical(matrix: Any, by_row: bool) -> Any:
+    matrix = matrix.tocsr() if by_row else matrix.tocsc()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

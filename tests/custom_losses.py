@@ -1,7 +1,23 @@
-"""Losses as a user would write them."""
+"""Losses as a user would write them, and a problem to try them on."""
 
 import numpy as np
 from scipy import special
+
+from rboost import Booster
+
+N_TRAIN = 3000
+
+
+def smooth_problem():
+    """Features, and a smooth signal of them."""
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (2 * N_TRAIN, 3))
+    return X, X[:, 0] + np.sin(3 * X[:, 1]) / 2
+
+
+def held_out(objective, X, y, **params):
+    model = Booster(objective=objective, max_depth=3, **params).fit(X[:N_TRAIN], y[:N_TRAIN])
+    return model.predict(X[N_TRAIN:])
 
 
 def squared(y, raw):

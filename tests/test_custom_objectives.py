@@ -116,11 +116,32 @@ def test_the_start_has_the_least_weighted_loss(rng, loss, link):
     assert total(start) <= best.fun + 1e-6 * abs(best.fun)
 
 
-@pytest.mark.parametrize("objective", [squared, Objective(gradient=squared)])
-def test_a_huge_offset_in_the_labels_only_moves_the_start(problem, objective):
+@pytest.mark.parametrize("offset", [1e7, 1e12])
+@pytest.mark.parametrize(
+    "objective",
+    [
+        squared,
+        Objective(gradient=squared),
+        Objective(loss=lambda y, raw: (y - raw) ** 2),
+        Objective(loss=lambda y, raw: np.log(np.cosh(y - raw))),
+    ],
+)
+def test_a_huge_offset_in_the_labels_only_moves_the_start(problem, objective, offset):
     X, y = problem[0], np.round(problem[1] * 1024) / 1024
-    shifted = held_out(objective, X, 1e12 + y, n_estimators=5) - 1e12
+    shifted = held_out(objective, X, offset + y, n_estimators=5) - offset
     np.testing.assert_allclose(shifted, held_out(objective, X, y, n_estimators=5), atol=1e-3)
+
+
+def test_rounding_in_a_straight_loss_is_not_taken_for_curvature(problem):
+    def multiplied_out(y, raw):
+        return np.maximum(0.9 * y - 0.9 * raw, 0.1 * raw - 0.1 * y)
+
+    X, y = problem[0], 1e9 + 1000 * problem[1]
+    errors = [
+        pinball(y[N_TRAIN:], held_out(Objective(loss=loss), X, y, n_estimators=20)).mean()
+        for loss in (multiplied_out, pinball)
+    ]
+    assert errors[0] < 1.05 * errors[1]
 
 
 def test_a_start_is_found_behind_a_huge_margin(rng):

@@ -11,11 +11,15 @@ from rboost._team import Probe
 _EPSILON = np.finfo(np.float64).eps
 # A step of this share of the loss's own scale keeps both truncation and rounding small.
 _STEP = 2.0**-13
+# As a share of the score.
+_LEAST_STEP = 4 * _EPSILON
 # A step over this share of |gradient| / |hessian| spans too much of the loss's curve.
 _COARSE = 2.0**-7
 _SHRINK = 2.0**-7
 _MAX_SHRINKS = 12
 _PROBE_ROWS = 2048
+# Hessians that may be rounding error are worth two more calls once this share of rows has them.
+_DOUBTFUL_SHARE = 0.01
 # A loss is V-shaped if this share of its rows lie on straight sides of about equal slope. Its wide
 # differences then reach this many median residuals to each side.
 _STRAIGHT_SHARE = 0.8
@@ -128,8 +132,16 @@ class Differences:
                 middle = row_sums(centre[..., moving])
                 bend = total - 2 * middle
                 # A bend within the rounding of the three losses is no curvature at all.
-                bend[np.abs(bend) <= 16 * _EPSILON * (np.abs(total) + np.abs(gradient) * size)] = 0
+                noise = 16 * _EPSILON * np.abs(total)
+                bend[np.abs(bend) <= noise] = 0
                 hessian = _rounded(bend / steps / steps, _HESSIAN_BITS)
+                # One within the rounding of the scores is real only if a longer step agrees. It is
+                # in a loss of y - raw, which is exact however far from 0 the labels lie.
+                noise += 16 * _EPSILON * np.abs(gradient) * size
+                is_doubtful = (np.abs(bend) <= noise) & (bend != 0)
+                if np.mean(*self.probe.take(is_doubtful)) > _DOUBTFUL_SHARE:
+                    is_doubtful &= ~self._holds_further_out(hessian, scores, output, centre)
+                hessian[is_doubtful] = 0
                 if not self._is_coarse(step, size, gradient, hessian, middle):
                     break
                 step *= _SHRINK
@@ -138,7 +150,7 @@ class Differences:
         return gradient, hessian
 
     def _sides(
-        self, scores: Floats, output: int, step: float
+        self, scores: Floats, output: int, step: float | Floats
     ) -> tuple[Floats, Floats, Floats, Array | slice]:
         """Return the gradient, the sum of the losses a step to each side, and each row's step.
 
@@ -148,7 +160,7 @@ class Differences:
         raw = scores[output]
         # Each row's step is rounded to one that its score can take exactly.
         size = np.abs(raw)
-        steps = (size + np.maximum(step, 4 * _EPSILON * size)) - size
+        steps = (size + np.maximum(step, _LEAST_STEP * size)) - size
 
         def loss_at(moved: Floats) -> Floats:
             others = scores[:output], scores[output + 1 :]
@@ -163,6 +175,15 @@ class Differences:
         above, below = row_sums(above[..., moving]), row_sums(below[..., moving])
         gradient = _rounded((above - below) / (2 * steps), _GRADIENT_BITS)
         return gradient, above + below, steps, moving
+
+    def _holds_further_out(
+        self, hessian: Floats, scores: Floats, output: int, centre: Floats
+    ) -> Array:
+        """Whether each row has about the same hessian by a step four times as long."""
+        step = 4 * np.maximum(self._steps[output], _LEAST_STEP * np.abs(scores[output]))
+        _, total, steps, moving = self._sides(scores, output, step)
+        further = (total - 2 * row_sums(centre[..., moving])) / steps / steps
+        return np.abs(further - hessian) < 0.25 * np.abs(hessian)
 
     def _needs_width(self, output: int, gradient: Floats, hessian: Floats) -> bool:
         """Whether the loss is V-shaped or mostly concave."""

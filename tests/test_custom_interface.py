@@ -20,7 +20,7 @@ from custom_losses import (
     smooth_problem,
     squared,
 )
-from rboost import Booster, Dataset, Objective
+from rboost import Booster, Dataset, Objective, cv
 from scripts import run_script
 
 
@@ -136,6 +136,14 @@ def test_resuming_gives_the_unbroken_model(problem, loss):
 def test_a_mistake_is_named(problem, objective, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Booster(objective=objective).fit(*problem)
+
+
+def test_a_stop_iteration_from_the_first_call_reaches_the_caller(problem):
+    def exhausted(y, raw):
+        raise StopIteration("no more")
+
+    with pytest.raises(StopIteration, match="no more"):
+        cv(Booster(objective=Objective(loss=exhausted)), *problem)
 
 
 def test_weights_so_unequal_that_rows_vanish_are_refused(problem):

@@ -4,7 +4,7 @@ import json
 import numbers
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from rboost import _core
 from rboost._arrays import Floats, as_array, as_numbers, as_rows, packed
 from rboost._calling import BoundFunction, keep_temporaries
 from rboost._core import MAX_OUTPUTS
+from rboost._custom_sign import ROUNDING, is_upside_down
 from rboost._dataset import Dataset
 from rboost._differences import PRECISION, Differences, row_sums
 from rboost._limits import check_size
@@ -99,7 +100,7 @@ class BoundObjective:
             raise ValueError(f"labels must be finite, but row {row} of y has {data._labels[*at]}")
         self._objective = objective
         self._data = data
-        self._loss = objective.loss and BoundFunction(objective.loss, data)
+        self._loss = objective.loss and _BoundLoss(objective.loss, data)
         self._gradient = objective.gradient and BoundFunction(objective.gradient, data)
         self.differences = Differences(partial(_loss_terms, self._loss), data, objective._links)
 
@@ -153,7 +154,7 @@ class BoundObjective:
         if self._loss is None:
             slopes = self.derivatives(margins)[0]
             return zero if np.isfinite(self._data._mean(slopes.sum(axis=0))) else near
-        at_zero, at_near = (self._data._mean(self.loss(self.constant(c))) for c in (zero, near))
+        at_zero, at_near = self._mean_loss(zero), self._mean_loss(near)
         is_better = at_near < at_zero - 1e-9 * abs(at_near) or not np.isfinite(at_zero)
         return near if is_better else zero
 
@@ -163,13 +164,47 @@ class BoundObjective:
         margin = self._data._margin
         return scores + margin if margin is not None and margin.shape == scores.shape else scores
 
+    def refuse_wrong_sign(self, start: Floats) -> None:
+        """Fail if the loss, or the gradient, is that of something to maximise."""
+
+        def moved(output: int, shift: float) -> Floats:
+            return np.where(np.arange(len(start)) == output, start + shift, start)
+
+        mean_loss = cache(lambda output, shift: self._mean_loss(moved(output, shift)))
+
+        def loss_slope(output: int, near: float, far: float) -> float:
+            return (mean_loss(output, far) - mean_loss(output, near)) / (far - near)
+
+        @cache
+        def gradient_slope(output: int, _: float, far: float) -> float:
+            slopes = self.derivatives(self.constant(moved(output, far)))[0][output]
+            mean = self._data._mean(slopes)
+            # A ranking loss's gradients cancel.
+            return 0.0 if abs(mean) < ROUNDING * self._data._mean(np.abs(slopes)) else mean
+
+        for output, link in enumerate(self._objective._links):
+            which = f" of output {output}" if len(start) > 1 else ""
+            falls = f"falls ever further as the scores{which} go up, and as they go down"
+            if self._loss and is_upside_down(partial(loss_slope, output), link):
+                raise ValueError(
+                    f"the loss {self._loss.name}() has the wrong sign: it {falls}. rboost "
+                    "minimises the loss, so negate a log-likelihood or anything else to maximise"
+                )
+            if self._gradient and is_upside_down(partial(gradient_slope, output), link):
+                raise ValueError(
+                    f"the gradient from {self._gradient.name}() has the wrong sign: by it, the "
+                    f"loss {falls}. Return the derivative of the loss to minimise, such as "
+                    "raw - y_true for squared error, and take the arguments as (y_true, raw)"
+                )
+
     def to_engine(self, *, rescale: bool) -> _core.Callback:
         """Wrap the objective for the trainer."""
         keep_temporaries(len(self._data) * self._objective.n_outputs)
         guess = self.first_guess()
         if self._gradient is None:
             self.differences.refuse_coupled_rows(self.constant(guess))
-            self._warn_if_rounded(self.constant(guess))
+            self._warn_if_rounded()
+        self.refuse_wrong_sign(guess)
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
         precision = PRECISION if self._gradient is None else 0.0
@@ -192,9 +227,12 @@ class BoundObjective:
             is_spiky = (slopes * is_slight).sum(axis=0) > 0.5 * slopes.sum(axis=0)
             return gradients, hessians * ~is_spiky[:, None] if is_spiky.any() else hessians
 
-    def _warn_if_rounded(self, scores: Floats) -> None:
+    def _mean_loss(self, start: Floats) -> float:
+        return self._data._mean(self.loss(self.constant(start)))
+
+    def _warn_if_rounded(self) -> None:
         assert self._loss is not None
-        dtype = as_array(self._loss(as_rows(scores)), "the loss").dtype
+        dtype = self._loss.last_dtype
         if dtype.kind == "f" and dtype.itemsize < 8:
             warn(
                 f"the loss {self._loss.name}() returns {dtype}, whose differences are mostly "
@@ -202,14 +240,20 @@ class BoundObjective:
             )
 
 
-def _loss_terms(loss: BoundFunction | None, scores: Floats) -> Floats:
+class _BoundLoss(BoundFunction):
+    last_dtype: np.dtype[Any]
+    """That of the last result, before it became float64."""
+
+
+def _loss_terms(loss: _BoundLoss | None, scores: Floats) -> Floats:
     """Compute each row's loss, or its terms if the user's function leaves them unsummed."""
     assert loss is not None
     raw, name = as_rows(scores), loss.name
     returned = loss(raw)
     if isinstance(returned, tuple):
         raise TypeError(f"the loss {name}() returned a tuple; pass derivatives as gradient=")
-    losses = _floats(returned, f"the loss from {name}()")
+    returned = as_array(returned, f"the loss from {name}()")
+    losses, loss.last_dtype = _floats(returned, f"the loss from {name}()"), returned.dtype
     if losses.shape not in (raw.shape[:1], raw.shape, loss.labels.shape, (len(raw), 1)):
         raise ValueError(
             f"the loss {name}() must return one value for each row, of shape {raw.shape[:1]}, "

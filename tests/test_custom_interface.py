@@ -172,6 +172,22 @@ def test_differences_of_a_single_precision_loss_get_a_warning(problem):
         Booster(objective=objective, n_estimators=1).fit(*problem)
 
 
+@pytest.mark.parametrize(
+    "objective",
+    [
+        Objective(loss=lambda y, mean: mean - y * np.log(mean), link="log"),
+        Objective(loss=lambda y, p: -y * np.log(p) - (1 - y) * np.log(1 - p), link="logit"),
+        Objective(
+            loss=lambda y, raw: -stats.norm.logpdf(y, *raw.T), n_outputs=2, link=["identity", "log"]
+        ),
+    ],
+)
+def test_a_loss_that_takes_raw_for_the_prediction_gets_a_warning(problem, objective):
+    X, signal = problem
+    with pytest.warns(UserWarning, match="raw is the score before the link"):
+        Booster(objective=objective, n_estimators=0).fit(X, signal > 0)
+
+
 def test_the_loss_can_be_listed_among_other_metrics(problem):
     objective = Objective(loss=lambda y, raw: np.abs(y - raw))
     model = Booster(objective=objective, eval_metric=["mae", "loss"], n_estimators=2)

@@ -102,6 +102,7 @@ class BoundObjective:
         self._data = data
         self._loss = objective.loss and _BoundLoss(objective.loss, data)
         self._gradient = objective.gradient and BoundFunction(objective.gradient, data)
+        self._mean_losses: dict[tuple[float, ...], float] = {}
         self.differences = Differences(partial(_loss_terms, self._loss), data, objective._links)
 
     def columns_used(self) -> set[str]:
@@ -170,10 +171,9 @@ class BoundObjective:
         def moved(output: int, shift: float) -> Floats:
             return np.where(np.arange(len(start)) == output, start + shift, start)
 
-        mean_loss = cache(lambda output, shift: self._mean_loss(moved(output, shift)))
-
         def loss_slope(output: int, near: float, far: float) -> float:
-            return (mean_loss(output, far) - mean_loss(output, near)) / (far - near)
+            rise = self._mean_loss(moved(output, far)) - self._mean_loss(moved(output, near))
+            return rise / (far - near)
 
         @cache
         def gradient_slope(output: int, _: float, far: float) -> float:
@@ -204,6 +204,7 @@ class BoundObjective:
         if self._gradient is None:
             self.differences.refuse_coupled_rows(self.constant(guess))
             self._warn_if_rounded()
+        self._warn_if_raw_is_misread()
         self.refuse_wrong_sign(guess)
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
@@ -228,7 +229,22 @@ class BoundObjective:
             return gradients, hessians * ~is_spiky[:, None] if is_spiky.any() else hessians
 
     def _mean_loss(self, start: Floats) -> float:
-        return self._data._mean(self.loss(self.constant(start)))
+        if tuple(start) not in self._mean_losses:
+            self._mean_losses[tuple(start)] = self._data._mean(self.loss(self.constant(start)))
+        return self._mean_losses[tuple(start)]
+
+    def _warn_if_raw_is_misread(self) -> None:
+        """Warn of a loss that needs a positive score where the link takes any."""
+        has_link = np.array(self._objective._links) != "identity"
+        if self._loss is None or not has_link.any() or np.isfinite(self._mean_loss(0.0 * has_link)):
+            return
+        above, below = self._mean_loss(0.25 * has_link), self._mean_loss(-0.25 * has_link)
+        if np.isfinite(above) and np.isnan(below):
+            warn(
+                f"the loss {self._loss.name}() is NaN where raw is negative, as if it took raw for "
+                "the prediction. But raw is the score before the link: a mean under 'log' is "
+                "np.exp(raw), and a probability under 'logit' is scipy.special.expit(raw)"
+            )
 
     def _warn_if_rounded(self) -> None:
         assert self._loss is not None

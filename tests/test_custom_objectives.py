@@ -293,6 +293,24 @@ def test_a_start_is_found_far_from_where_the_loss_has_a_slope(rng, scale, margin
     assert model.base_score_ + margin == pytest.approx(np.log(y.mean()))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_weighted_loss_that_ignores_a_constant_starts_at_0(problem, rng, dtype):
+    def variance(y, raw):
+        errors = (raw - y).astype(dtype)
+        return errors - errors.mean(), 1
+
+    X, y = problem
+    model = Booster(objective=variance, n_estimators=30).fit(X, y, rng.uniform(0.2, 3, len(y)))
+    assert model.base_score_ == 0
+    assert np.std(model.predict(X) - y) < 0.1 * np.std(y)
+
+
+def test_gradients_that_cancel_by_chance_still_get_the_weighted_start():
+    y = np.array([-50.0, 50.0])
+    model = Booster(objective=lambda y, raw: (np.sign(raw - y), 0), n_estimators=0)
+    assert model.fit(y[:, None], y, [1, 3]).base_score_ == pytest.approx(50)
+
+
 def test_each_output_starts_among_its_own_labels(rng):
     y = rng.normal([100, -50], 0.1, (300, 2))
     objective = Objective(loss=lambda y, raw: -np.exp(-((y - raw) ** 2)), n_outputs=2)

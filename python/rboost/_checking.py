@@ -84,7 +84,7 @@ def check_objective(
     for name, values in zip(names, given, strict=True):
         require_finite(name, values)
     if objective.loss is None or objective.gradient is None:
-        bound.refuse_wrong_sign(bound.first_guess())
+        bound.refuse_wrong_sign(bound.shifts(bound.first_guess()))
         return
 
     expected = np.concatenate([bound.differences.derivatives(draw) for draw in draws], axis=2)
@@ -101,7 +101,7 @@ def check_objective(
             )
     if faults:
         raise ValueError("\n".join(faults))
-    bound.refuse_wrong_sign(bound.first_guess())
+    bound.refuse_wrong_sign(bound.shifts(bound.first_guess()))
 
 
 def _scattered(objective: Objective, data: Dataset) -> Iterator[Floats]:

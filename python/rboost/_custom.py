@@ -4,7 +4,7 @@ import json
 import numbers
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from rboost import _core
 from rboost._arrays import Floats, as_array, as_numbers, as_rows, packed
 from rboost._calling import BoundFunction, keep_temporaries
 from rboost._core import MAX_OUTPUTS
-from rboost._custom_sign import ROUNDING, is_upside_down
+from rboost._custom_shifts import Shifts
 from rboost._dataset import Dataset
 from rboost._differences import PRECISION, Differences, row_sums
 from rboost._limits import check_size
@@ -102,7 +102,6 @@ class BoundObjective:
         self._data = data
         self._loss = objective.loss and _BoundLoss(objective.loss, data)
         self._gradient = objective.gradient and BoundFunction(objective.gradient, data)
-        self._mean_losses: dict[tuple[float, ...], float] = {}
         self.differences = Differences(partial(_loss_terms, self._loss), data, objective._links)
 
     def columns_used(self) -> set[str]:
@@ -156,6 +155,8 @@ class BoundObjective:
             slopes = self.derivatives(margins)[0]
             return zero if np.isfinite(self._data._mean(slopes.sum(axis=0))) else near
         at_zero, at_near = self._mean_loss(zero), self._mean_loss(near)
+        if not np.isfinite(at_zero):
+            self._warn_if_raw_is_misread()
         is_better = at_near < at_zero - 1e-9 * abs(at_near) or not np.isfinite(at_zero)
         return near if is_better else zero
 
@@ -165,32 +166,23 @@ class BoundObjective:
         margin = self._data._margin
         return scores + margin if margin is not None and margin.shape == scores.shape else scores
 
-    def refuse_wrong_sign(self, start: Floats) -> None:
+    def shifts(self, start: Floats) -> Shifts:
+        """Prepare to try constant scores around `start`."""
+        return Shifts(
+            start, self._mean_loss, lambda at: self.derivatives(self.constant(at))[0], self._data
+        )
+
+    def refuse_wrong_sign(self, shifts: Shifts) -> None:
         """Fail if the loss, or the gradient, is that of something to maximise."""
-
-        def moved(output: int, shift: float) -> Floats:
-            return np.where(np.arange(len(start)) == output, start + shift, start)
-
-        def loss_slope(output: int, near: float, far: float) -> float:
-            rise = self._mean_loss(moved(output, far)) - self._mean_loss(moved(output, near))
-            return rise / (far - near)
-
-        @cache
-        def gradient_slope(output: int, _: float, far: float) -> float:
-            slopes = self.derivatives(self.constant(moved(output, far)))[0][output]
-            mean = self._data._mean(slopes)
-            # A ranking loss's gradients cancel.
-            return 0.0 if abs(mean) < ROUNDING * self._data._mean(np.abs(slopes)) else mean
-
         for output, link in enumerate(self._objective._links):
-            which = f" of output {output}" if len(start) > 1 else ""
+            which = f" of output {output}" if self._objective.n_outputs > 1 else ""
             falls = f"falls ever further as the scores{which} go up, and as they go down"
-            if self._loss and is_upside_down(partial(loss_slope, output), link):
+            if self._loss and shifts.loss_is_upside_down(output, link):
                 raise ValueError(
                     f"the loss {self._loss.name}() has the wrong sign: it {falls}. rboost "
                     "minimises the loss, so negate a log-likelihood or anything else to maximise"
                 )
-            if self._gradient and is_upside_down(partial(gradient_slope, output), link):
+            if self._gradient and shifts.gradient_is_upside_down(output, link):
                 raise ValueError(
                     f"the gradient from {self._gradient.name}() has the wrong sign: by it, the "
                     f"loss {falls}. Return the derivative of the loss to minimise, such as "
@@ -204,11 +196,16 @@ class BoundObjective:
         if self._gradient is None:
             self.differences.refuse_coupled_rows(self.constant(guess))
             self._warn_if_rounded()
-        self._warn_if_raw_is_misread()
-        self.refuse_wrong_sign(guess)
+        shifts = self.shifts(guess)
+        self.refuse_wrong_sign(shifts)
         links = self._objective._links
         link = json.dumps(links[0] if len(set(links)) == 1 else links)
         precision = PRECISION if self._gradient is None else 0.0
+        if self._gradient and self._data._weights is not None:
+            past_labels = 2 + 2 * np.abs(*self.differences.probe.take(self._data._labels)).max()
+            # Weights unbalance gradients that cancel, and a search for their root would go on until
+            # the scores were all rounding. A precision of 1 has it take any imbalance for error.
+            precision = 1.0 if shifts.gradients_cancel(past_labels) else precision
         function = self._without_spikes if rescale and self._gradient else self.derivatives
         return _core.Callback(function, link, guess.tolist(), rescale, precision)
 
@@ -229,15 +226,12 @@ class BoundObjective:
             return gradients, hessians * ~is_spiky[:, None] if is_spiky.any() else hessians
 
     def _mean_loss(self, start: Floats) -> float:
-        if tuple(start) not in self._mean_losses:
-            self._mean_losses[tuple(start)] = self._data._mean(self.loss(self.constant(start)))
-        return self._mean_losses[tuple(start)]
+        return self._data._mean(self.loss(self.constant(start)))
 
     def _warn_if_raw_is_misread(self) -> None:
         """Warn of a loss that needs a positive score where the link takes any."""
+        assert self._loss is not None
         has_link = np.array(self._objective._links) != "identity"
-        if self._loss is None or not has_link.any() or np.isfinite(self._mean_loss(0.0 * has_link)):
-            return
         above, below = self._mean_loss(0.25 * has_link), self._mean_loss(-0.25 * has_link)
         if np.isfinite(above) and np.isnan(below):
             warn(

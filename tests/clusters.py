@@ -10,24 +10,36 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 
 import rboost
 
 N_ROWS = 3000
 # Uneven partitions, of which two are empty and one has a single row.
 EDGES = (0, 0, 700, 701, 1500, 1500, 2600, N_ROWS)
+SETTINGS = {
+    # Or the cluster gives up on a worker that is slow to restart, or killed twice.
+    "distributed.deploy.lost-worker-timeout": "1h",
+    # Workers start from a process that has made the slow imports once.
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # Dask's watch over itself takes much of the processor, and no test reads it.
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+}
+PRELOADED = ["dask.array", "dask.dataframe", "distributed", "rboost.sklearn"]
 
 
 @contextmanager
 def cluster(n_workers, **options):
     options |= {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        # Or the cluster gives up on a worker that is slow to restart, or killed twice.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
-        LocalCluster(n_workers=n_workers, silence_logs=100, **options) as workers,
-        Client(workers) as client,
-    ):
-        yield client
+    with dask.config.set(SETTINGS):
+        get_mp_context().set_forkserver_preload(PRELOADED)
+        with (
+            LocalCluster(n_workers=n_workers, silence_logs=100, **options) as workers,
+            Client(workers) as client,
+        ):
+            yield client
 
 
 def table(n_rows=N_ROWS, seed=0):

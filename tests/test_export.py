@@ -234,3 +234,12 @@ def test_marked_columns_may_be_listed_in_any_container(marked, in_xgboost):
     codes = (as_codes(table) * [1, 11, 1] + [0, 3, 0])[:, [1, 0, 2]]
     model = fit(codes, y, categorical_features=marked)
     assert_close32(in_xgboost(model).inplace_predict(codes), model.predict(codes))
+
+
+@pytest.mark.parametrize("step", ["D", "h"])
+def test_a_date_on_a_threshold_keeps_its_side_in_xgboost(step, tmp_path):
+    times = pd.DataFrame({"when": pd.date_range("2024-01-01", periods=80, freq=step, unit="us")})
+    model = rboost.Booster(n_estimators=1, max_depth=None, reg_lambda=0)
+    model.fit(times[::2], np.arange(40)).to_xgboost(tmp_path / "model.json")
+    loaded = xgboost.Booster(model_file=tmp_path / "model.json")
+    assert_close32(loaded.inplace_predict(times.astype("int64")), model.predict(times))

@@ -9,6 +9,7 @@ from rboost._interop.forest import Forest, Nodes
 
 EXACT_INTEGERS = 2**24
 _ROUNDING = 1e-13  # Relative. Midpoints of different pairs of float64 agree to within this.
+_HALF_HOUR = 1.8e9  # In microseconds. Dates and whole hours are multiples of it in most zones.
 
 
 def widened(threshold: Array) -> Floats:
@@ -25,13 +26,14 @@ def narrowed(threshold: Floats) -> Array:
     """Round so that the likeliest of the numbers that round like a threshold keeps its side.
 
     That is the float32 itself, unless the threshold is a short decimal. Midway between 0.6 and 0.8,
-    it comes from float64 data, in which 0.7 will turn up.
+    it comes from float64 data, in which 0.7 will turn up. So will the day between two dates.
     """
     with np.errstate(all="ignore"):
         nearest = threshold.astype(np.float32)
         decimal, size = nearest.astype(str).astype(np.float64), np.abs(threshold)
         is_decimal = (np.abs(decimal - threshold) <= _ROUNDING * size) & (size < EXACT_INTEGERS)
         goes_left = np.where(is_decimal, decimal, nearest) < threshold
+        goes_left &= threshold % _HALF_HOUR != 0
         return np.where(goes_left, np.nextafter(nearest, np.float32(np.inf)), nearest)
 
 

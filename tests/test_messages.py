@@ -1,5 +1,6 @@
 """Habits from other libraries get an error that names rboost's way."""
 
+import numpy as np
 import pytest
 
 import rboost
@@ -18,6 +19,18 @@ def test_another_librarys_parameter_names_its_counterpart(theirs, ours):
 def test_another_librarys_objective_names_its_counterpart(theirs, ours):
     with pytest.raises(ValueError, match=f"did you mean '{ours}'"):
         rboost.Booster(objective=theirs).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("accuracy", "error"), ("l2", "rmse")])
+def test_another_librarys_metric_names_its_counterpart(theirs, ours):
+    with pytest.raises(ValueError, match=f"did you mean '{ours}'"):
+        rboost.Booster(eval_metric=theirs).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("rows", [{"a": 1}, [{"a": 1}], np.zeros(1, [("a", float)])], ids=str)
+def test_records_are_sent_to_a_data_frame(rows):
+    with pytest.raises(TypeError, match="make a data frame"):
+        rboost.Booster().fit(rows, [0])
 
 
 def test_a_parameter_given_to_fit_or_cv_is_sent_to_the_model():

@@ -50,6 +50,11 @@ class Features:
             shape = self._matrix.shape
             if self._matrix.dtype.kind in "biuf" or self.is_sparse:
                 self.numbers = self._matrix
+            elif self._matrix.ndim < 2 and _has_fields(self._matrix):
+                raise TypeError(
+                    "X holds dicts or records: make a data frame of them, such as with "
+                    "pandas.DataFrame(rows), or pandas.DataFrame([row]) for one"
+                )
         if len(shape) != 2:
             raise ValueError(
                 f"X must be 2-dimensional, got {type(X).__name__} of shape {shape}. Reshape your "
@@ -121,3 +126,7 @@ class Features:
     @cached_property
     def _by_column(self) -> Any:
         return self.numbers.tocsc()
+
+
+def _has_fields(rows: Array) -> bool:
+    return bool(rows.dtype.names) or any(isinstance(row, dict) for row in rows.flat[:1])

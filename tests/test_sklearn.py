@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -193,3 +194,11 @@ def test_a_classifiers_stages_are_its_shorter_fits(labels):
         shorter = RBoostClassifier(n_estimators=n_rounds).fit(X, labels)
         assert_array_equal(classes, shorter.predict(X))
         assert_allclose(probabilities, shorter.predict_proba(X))
+
+
+def test_an_evaluation_set_that_a_pipeline_left_untransformed_gets_a_warning(rng):
+    X, y = pd.DataFrame(rng.normal(100, 1, (40, 2))), rng.normal(size=40)
+    pipeline = make_pipeline(StandardScaler(), RBoostRegressor(n_estimators=1))
+    with pytest.warns(UserWarning, match="does not transform eval_set"):
+        pipeline.fit(X, y, rboostregressor__eval_set=[(X, y)])
+    pipeline.fit(X, y, rboostregressor__eval_set=[(pipeline[0].transform(X), y)])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rboost import _estimator_file, _model_file
-from rboost._arrays import Array, Floats, is_dask
+from rboost._arrays import Array, Floats, is_dask, is_sparse
 from rboost._booster import Booster
 from rboost._dataset import Dataset, as_dataset
 from rboost._evaluation import check_labels, is_same_data, named_entries
@@ -20,7 +20,7 @@ from rboost._features import Features
 from rboost._fitted import History
 from rboost._keywords import spell_checked
 from rboost._learner import read_objective
-from rboost._messages import blaming
+from rboost._messages import blaming, warn
 from rboost._params import NAMES, Parameters, checked
 from rboost._parts import Parts
 from rboost._scikit import BaseEstimator, check_is_fitted
@@ -186,6 +186,7 @@ class Estimator(Parameters, BaseEstimator):
             if not is_same_data(entry, *given):
                 with blaming(name):
                     others[name] = self._read_evaluation(entry)
+                _warn_if_untransformed(name, entry, given[0])
         if self.validation_fraction is not None:
             if "validation" in entries:
                 raise ValueError("validation_fraction takes the name 'validation' in eval_set")
@@ -227,3 +228,13 @@ class Estimator(Parameters, BaseEstimator):
             booster = copy.copy(booster)
             booster.n_jobs = self.n_jobs
         return booster
+
+
+def _warn_if_untransformed(name: str, entry: Any, X: Any) -> None:
+    """Notice a pipeline, whose steps mostly turn a frame into an array but never see `eval_set`."""
+    held = entry._given[0] if isinstance(entry, Dataset) else entry[0]
+    if hasattr(type(held), "columns") and (isinstance(X, np.ndarray) or is_sparse(X)):
+        warn(
+            f"the evaluation set {name!r} is a data frame, but X is not. A Pipeline does not "
+            "transform eval_set: transform it first, or set validation_fraction"
+        )

@@ -148,3 +148,11 @@ def test_early_stopping_finds_the_best_ndcg(sets):
     (values,) = model.history_["valid_0"].values()
     assert model.best_iteration_ == np.argmax(values) == len(values) - 6
     assert min(values) < max(values)
+
+
+def test_a_resumed_fit_with_no_round_to_add_warns():
+    model = rboost.Booster(n_estimators=2).fit([[0], [1]], [0, 1])
+    before = model.predict([[1]])
+    with pytest.warns(UserWarning, match="adds no round"):
+        model.fit([[0], [1]], [5, 9], resume=True)
+    assert model.predict([[1]]) == before

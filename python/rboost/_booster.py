@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -20,7 +21,7 @@ from rboost._loop import Loop
 from rboost._params import NAMES, Parameters, checked
 from rboost._scalars import flag, whole
 from rboost._schema import Schema
-from rboost._training import running
+from rboost._training import start_run
 from rboost._tree import Tree, Trees
 
 
@@ -78,7 +79,8 @@ class Booster(Parameters):
         loop, params = Loop(callbacks), checked(self)
         train = as_dataset(X, y, sample_weight, base_margin=base_margin, qid=qid, extra=extra)
         previous = self._fitted if flag("resume", resume) else None
-        with running(params, train, named_sets(eval_set, train), previous) as run:
+        with ExitStack() as resources:
+            run = start_run(resources, params, train, named_sets(eval_set, train), previous)
             try:
                 (final,) = loop.run(
                     run,

@@ -1,7 +1,6 @@
 """One fit, a round at a time."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -55,6 +54,11 @@ class Run:
         self.stopping = Stopping(params, directions)
         if previous is not None:
             self._replay(previous.best_iteration)
+            if self.n_rounds >= params.n_estimators:
+                warn(
+                    f"resume=True adds no round: the model has {self.n_rounds} already, and "
+                    f"n_estimators={params.n_estimators} counts those too. Raise it to train on"
+                )
 
     def step(self, learning_rate: float) -> None:
         """Add a round, and measure it."""
@@ -121,15 +125,16 @@ class Run:
             )
 
 
-@contextmanager
-def running(
-    params: Parameters, train: Dataset, eval_sets: dict[str, Dataset], previous: Fitted | None
-) -> Iterator[Run]:
-    """Start a fit, and in the end free whatever it holds on a cluster."""
+def start_run(
+    resources: ExitStack,
+    params: Parameters,
+    train: Dataset,
+    eval_sets: dict[str, Dataset],
+    previous: Fitted | None,
+) -> Run:
+    """Start a fit. Closing `resources` frees whatever it holds on a cluster."""
     if not any(map(is_dask, (train, *eval_sets.values()))):
-        yield Run(params, train, eval_sets, previous)
-        return
+        return Run(params, train, eval_sets, previous)
     from rboost._dask.run import ClusterRun
 
-    with ExitStack() as resources:
-        yield ClusterRun(resources, params, train, eval_sets, previous)
+    return ClusterRun(resources, params, train, eval_sets, previous)

@@ -10,8 +10,7 @@ const TASK_ITEMS: usize = 32_768;
 /// Touching gigabytes for the first time can take seconds. An interrupt gets in here, where it
 /// would not in a later task that strides over all of them, as one over thousands of classes does.
 pub fn zeros<T: Copy + Default + Send>(len: usize, threads: &Threads) -> Result<Vec<T>> {
-    let parts = blocks(len, TASK_ITEMS).map(|part| part.map(|_| T::default()));
-    assemble(parts.collect(), threads)
+    tabulate(len, threads, |_| T::default())
 }
 
 /// A copy, made in parallel.

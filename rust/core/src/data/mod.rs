@@ -15,6 +15,7 @@ mod sample;
 mod scales;
 mod shard;
 mod sorting;
+mod stores;
 mod summary;
 mod survey;
 mod table;

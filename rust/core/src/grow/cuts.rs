@@ -104,8 +104,7 @@ impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
     #[inline(always)]
     pub fn push(&mut self, block: &[Sums; LANES], count: usize, ties: impl Fn() -> u8) {
         let (simd, scorer, missing) = (self.simd, &self.scorer, self.missing);
-        let (low, high) = bytemuck::cast_slice::<_, i64>(block).split_at(LANES);
-        let (g, h) = i64x8::from_slice(simd, low).deinterleave(i64x8::from_slice(simd, high));
+        let (g, h) = unzip(simd, block);
         let (g, h) = (running_sums(g, &mut self.g), running_sums(h, &mut self.h));
         let first = self.n_rungs;
         self.n_rungs += count;
@@ -136,6 +135,13 @@ impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
             self.bar = score + tolerance(score);
         }
     }
+}
+
+/// A block's gradients and its hessians.
+#[inline(always)]
+pub fn unzip<S: Simd>(simd: S, block: &[Sums; LANES]) -> (i64x8<S>, i64x8<S>) {
+    let (low, high) = bytemuck::cast_slice::<_, i64>(block).split_at(LANES);
+    i64x8::from_slice(simd, low).deinterleave(i64x8::from_slice(simd, high))
 }
 
 /// Each lane plus the lanes before it, plus `total`, which then takes in all the lanes.

@@ -8,6 +8,7 @@ use super::features::FeatureSet;
 use super::histogram::{Builder, Histogram};
 use super::rows;
 use super::scan::Scan;
+use super::screen::Screen;
 use super::sorted;
 use super::split::Split;
 use super::splitter::{Order, Request, Splitter};
@@ -57,6 +58,8 @@ type Found<'a> = super::splitter::Found<Holding<'a>>;
 /// Finds the splits of one tree. Many threads may use it, each on its own leaf.
 pub struct Finder<'a> {
     builders: Vec<Builder<'a>>,
+    /// For each builder.
+    screens: Vec<Option<Screen<'a>>>,
     gradients: &'a Gradients<'a>,
     tickets: Arc<()>,
     /// How many leaves may keep histograms.
@@ -95,6 +98,7 @@ impl<'a> Finder<'a> {
         Self {
             n_tickets: KEPT_BYTES.max(root_cost) / node_bytes.max(1),
             tickets: Arc::new(()),
+            screens: builders.iter().map(Screen::new).collect(),
             builders,
             gradients,
             threads,
@@ -176,34 +180,55 @@ impl<'a> Finder<'a> {
         };
         let cost: usize = self.builders.iter().zip(&kept).map(cost).sum();
         self.threads.only_if(cost >= 2 * MIN_TASK_COST).try_map(
-            self.builders.iter().zip(kept),
-            |(builder, kept)| match kept {
-                Kept::Entries(entries) => Ok(family.search_sorted(builder.group, entries)),
-                Kept::Histogram(parent) => self.search_histograms(&family, builder, Some(parent)),
-                Kept::Nothing => self.search_histograms(&family, builder, None),
+            self.builders.iter().zip(&self.screens).zip(kept),
+            |((builder, screen), kept)| {
+                let parent = match kept {
+                    Kept::Entries(all) => return Ok(family.search_sorted(builder.group, all)),
+                    Kept::Histogram(parent) => Some(parent),
+                    Kept::Nothing => None,
+                };
+                self.search_binned(&family, builder, screen.as_ref(), parent)
             },
         )
     }
 
-    fn search_histograms(
+    fn search_binned(
         &self,
         family: &Family,
         builder: &Builder,
+        screen: Option<&Screen>,
         parent: Option<Histogram>,
     ) -> Result<Outcome<'a>> {
         let rows = |side: usize| &family.children[side].rows;
-        let build = |side: usize| builder.build(rows(side), self.threads);
+        let screen_for = |side: usize| screen.filter(|screen| rows(side).len() <= screen.max_rows);
+        let build = |side: usize| match self.gradients.even_h.filter(|_| family.routes.is_none()) {
+            Some(h) => builder.build_even(rows(side), h, self.threads),
+            None => builder.build(rows(side), self.threads),
+        };
         let smaller = usize::from(rows(1).len() < rows(0).len());
+        let larger = 1 - smaller;
         let mut ready = [None, None];
-        if let Some(parent) = parent.filter(|_| family.requests[1 - smaller].is_some()) {
-            let histogram = build(smaller)?;
-            ready[1 - smaller] = Some(parent.without(&histogram));
-            ready[smaller] = Some(histogram);
+        let needs_larger = family.requests[larger].is_some() && screen_for(larger).is_none();
+        match parent.filter(|_| needs_larger) {
+            Some(parent) if screen_for(smaller).is_some() => {
+                ready[larger] = Some(builder.remove(rows(smaller), parent));
+            }
+            Some(parent) => {
+                let histogram = build(smaller)?;
+                ready[larger] = Some(parent.without(&histogram));
+                ready[smaller] = Some(histogram);
+            }
+            None => {}
         }
         let mut outcome = Outcome::default();
         for (side, request) in family.requested() {
-            let mut histogram = ready[side].take().map_or_else(|| build(side), Ok)?;
             let mut scan = Scan::new(&request.query);
+            if let Some(screen) = screen_for(side) {
+                screen.offer(rows(side), &mut scan);
+                outcome[side].0 = scan.best;
+                continue;
+            }
+            let mut histogram = ready[side].take().map_or_else(|| build(side), Ok)?;
             builder.offer(&mut histogram, rows(side).len(), &mut scan);
             // Summing a few rows costs less than a subtraction.
             let is_large = builder.cost(rows(side).len()) > builder.group.n_slots / 2;

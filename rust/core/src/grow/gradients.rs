@@ -31,6 +31,8 @@ pub struct Gradients<'a> {
     pub total: Sums,
     /// On this member.
     pub n_sampled: usize,
+    /// The hessian of every row, if they all have the same.
+    pub even_h: Option<i64>,
     /// The value of one fixed-point step, in the units of `reg_lambda` and its kin.
     pub g_unit: f64,
     pub h_unit: f64,
@@ -104,7 +106,9 @@ impl<'a> Gradients<'a> {
         })?;
         let here = parts.into_iter().fold(Sampled::default(), Sampled::plus);
         let Sampled { total, squares, .. } = team.merged(here, Sampled::plus)?;
+        let is_even = here.largest_h.checked_mul(derivatives.len() as i64) == Some(here.total.h);
         Ok(Self {
+            even_h: Some(here.largest_h).filter(|&h| is_even && h > 0),
             rows: bytemuck::cast_slice(derivatives),
             total,
             n_sampled: here.count as usize,
@@ -126,6 +130,8 @@ struct Sampled {
     count: u64,
     /// Σ w g²
     squares: f64,
+    largest_h: i64,
+    _padding: u64,
 }
 
 impl Sampled {
@@ -134,6 +140,8 @@ impl Sampled {
             total: self.total + other.total,
             count: self.count + other.count,
             squares: self.squares + other.squares,
+            largest_h: self.largest_h.max(other.largest_h),
+            _padding: 0,
         }
     }
 }
@@ -205,7 +213,7 @@ impl Scales {
     /// `fill(first row, weights)` sets a tile's weights in the sample, which start at 1.
     #[inline(always)]
     fn quantise(&self, chunk: &mut [Derivatives], fill: impl Fn(usize, &mut [f64])) -> Sampled {
-        let (mut total, mut count) = (Sums::ZERO, 0);
+        let (mut total, mut count, mut largest_h) = (Sums::ZERO, 0, 0);
         let mut squares = [0.0; TILE_ROWS];
         for (tile, cells) in chunk.chunks_mut(TILE_ROWS).enumerate() {
             let mut weights = [1.0; TILE_ROWS];
@@ -215,13 +223,14 @@ impl Scales {
                 let h = weigh(weight, if self.is_flat { 1.0 } else { cell.h.abs() }) * self.h;
                 let sums =
                     Sums { g: round_to_i64(g), h: round_to_i64(h).max(i64::from(weight > 0.0)) };
-                *square += if weight > 0.0 { g * (cell.g * self.g) } else { 0.0 };
+                *square += g * weigh(f64::from(weight > 0.0), cell.g * self.g);
                 total += sums;
+                largest_h = sums.h.max(largest_h);
                 count += u64::from(weight > 0.0);
                 *cell = bytemuck::cast(sums);
             }
         }
-        Sampled { total, count, squares: squares.iter().sum() }
+        Sampled { total, count, squares: squares.iter().sum(), largest_h, _padding: 0 }
     }
 }
 

@@ -1,7 +1,10 @@
 //! A node's sums by bin for a group of features that is not sorted.
 
+use std::ops::AddAssign;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use bytemuck::Zeroable;
 
 use super::features::FeatureSet;
 use super::scan::{Query, Scan};
@@ -22,10 +25,12 @@ pub struct Histogram(Vec<Sums>);
 pub struct Builder<'a> {
     pub group: &'a Group,
     /// The bundles that hold a feature of the tree.
-    columns: Vec<usize>,
+    pub columns: Vec<usize>,
     /// The same, for a dense group.
     selection: Selection,
-    gradients: &'a [Sums],
+    /// The length of a histogram.
+    n_slots: usize,
+    pub gradients: &'a [Sums],
 }
 
 impl<'a> Builder<'a> {
@@ -34,12 +39,28 @@ impl<'a> Builder<'a> {
         let is_used = |&column: &usize| {
             group.bundles[column].features.iter().any(|f| features.contains(f.index))
         };
-        let columns: Vec<usize> = (0..group.bundles.len()).filter(is_used).collect();
+        let columns = (0..group.bundles.len()).filter(is_used).collect();
+        Self::of_columns(group, columns, group.n_slots, gradients)
+    }
+
+    fn of_columns(
+        group: &'a Group,
+        columns: Vec<usize>,
+        n_slots: usize,
+        gradients: &'a [Sums],
+    ) -> Option<Self> {
         let selection = match &group.store {
             Store::Dense(bytes) => bytes.select(&columns),
             _ => Selection::default(),
         };
-        (!columns.is_empty()).then_some(Self { group, columns, selection, gradients })
+        let n_slots = n_slots + ByteRows::SPARE_SLOTS;
+        (!columns.is_empty()).then_some(Self { group, columns, selection, n_slots, gradients })
+    }
+
+    /// For a dense group, the builder of just the columns before `end`, if there are any.
+    pub fn before(&self, end: usize) -> Option<Self> {
+        let columns = self.columns.iter().copied().filter(|&column| column < end).collect();
+        Self::of_columns(self.group, columns, self.group.bundles[end].offset, self.gradients)
     }
 
     /// The number of updates for these many rows.
@@ -53,45 +74,87 @@ impl<'a> Builder<'a> {
         n_rows * (per_row + 2)
     }
 
-    /// Sums `rows`. Threads that have nothing else to do take pieces of them.
     pub fn build(&self, rows: &[u32], threads: &Threads) -> Result<Histogram> {
+        self.in_pieces(rows, threads, |rows, sums| self.add(rows, sums)).map(Histogram)
+    }
+
+    /// [`Self::build`] on this thread.
+    pub fn sum(&self, rows: &[u32]) -> Histogram {
+        let mut sums = bytemuck::zeroed_vec(self.n_slots);
+        self.add(rows, &mut sums);
+        Histogram(sums)
+    }
+
+    /// [`Self::build`] for all the rows, each with the hessian `h`. Their counts are the same for
+    /// every tree, so only the gradients are summed.
+    pub fn build_even(&self, rows: &[u32], h: i64, threads: &Threads) -> Result<Histogram> {
+        let Store::Dense(bytes) = &self.group.store else { return self.build(rows, threads) };
+        let Some(counts) = self.group.counts.get() else {
+            let whole = Self::new(self.group, &FeatureSet::default(), self.gradients);
+            let histogram = whole.expect("a group has features").build(rows, threads)?;
+            self.group.counts.get_or_init(|| histogram.0.iter().map(|sums| sums.h / h).collect());
+            return Ok(histogram);
+        };
+        let sums = self.in_pieces(rows, threads, |rows, sums| {
+            bytes.accumulate(&self.selection, rows, self.gradients, |row| row.g, sums)
+        })?;
+        let whole = |(&g, &count)| Sums { g, h: h * count };
+        Ok(Histogram(vectorized!(sums.iter().zip(counts).map(whole).collect())))
+    }
+
+    /// For a dense group, turns a parent's histogram into that of the sibling of `rows`.
+    pub fn remove(&self, rows: &[u32], mut parent: Histogram) -> Histogram {
+        let Store::Dense(bytes) = &self.group.store else { unreachable!("the group is dense") };
+        let opposite = |row| Sums::ZERO - row;
+        bytes.accumulate(&self.selection, rows, self.gradients, opposite, &mut parent.0);
+        parent
+    }
+
+    fn add(&self, rows: &[u32], sums: &mut [Sums]) {
+        match &self.group.store {
+            Store::Dense(bytes) => {
+                bytes.accumulate(&self.selection, rows, self.gradients, |row| row, sums)
+            }
+            Store::Wide(slots) => slots.accumulate(rows, self.gradients, sums),
+            Store::Sparse(slots) => slots.accumulate(rows, self.gradients, sums),
+            Store::Sorted(_) => unreachable!("sorted groups have no histogram"),
+        }
+    }
+
+    /// What `add(rows, slots)` leaves in empty slots. Idle threads take pieces of the rows.
+    fn in_pieces<T: Copy + AddAssign + Zeroable + Send>(
+        &self,
+        rows: &[u32],
+        threads: &Threads,
+        add: impl Fn(&[u32], &mut [T]) + Sync,
+    ) -> Result<Vec<T>> {
+        let start = |rows| {
+            let mut sums = bytemuck::zeroed_vec(self.n_slots);
+            add(rows, &mut sums);
+            sums
+        };
         // Each helper has its own histogram to clear and to merge, which a piece must outweigh.
         let n_pieces = self.cost(rows.len()) / PIECE_COST.max(8 * self.group.n_slots);
         let n_helpers = n_pieces.min(threads.count());
         if n_helpers < 2 {
-            return Ok(self.sum([rows]));
+            return Ok(start(rows));
         }
         let (next, piece_rows) = (AtomicUsize::new(0), rows.len().div_ceil(n_pieces));
         let claim = || rows.chunks(piece_rows).nth(next.fetch_add(1, Ordering::Relaxed));
         let merged = Mutex::new(None);
         threads.map(0..n_helpers, |_| {
-            let Some(first) = claim() else { return };
-            let mut histogram = self.sum([first].into_iter().chain(std::iter::from_fn(claim)));
+            let Some(mut sums) = claim().map(start) else { return };
+            std::iter::from_fn(claim).for_each(|rows| add(rows, &mut sums));
             // Merging outside the lock lets many pairs merge at once.
             loop {
                 let mut waiting = merged.lock().unwrap_or_else(PoisonError::into_inner);
-                let Some(other) = waiting.take() else { return *waiting = Some(histogram) };
+                let Some(other) = waiting.take() else { return *waiting = Some(sums) };
                 drop(waiting);
-                histogram = histogram.with(&other);
+                vectorized!(sums.iter_mut().zip(&other).for_each(|(total, &part)| *total += part));
             }
         })?;
         let merged = merged.into_inner().unwrap_or_else(PoisonError::into_inner);
         Ok(merged.expect("some helper took a piece"))
-    }
-
-    fn sum<'r>(&self, pieces: impl IntoIterator<Item = &'r [u32]>) -> Histogram {
-        let mut sums = bytemuck::zeroed_vec(self.group.n_slots + ByteRows::SPARE_SLOTS);
-        for rows in pieces {
-            match &self.group.store {
-                Store::Dense(bytes) => {
-                    bytes.accumulate(&self.selection, rows, self.gradients, &mut sums)
-                }
-                Store::Wide(slots) => slots.accumulate(rows, self.gradients, &mut sums),
-                Store::Sparse(slots) => slots.accumulate(rows, self.gradients, &mut sums),
-                Store::Sorted(_) => unreachable!("sorted groups have no histogram"),
-            }
-        }
-        Histogram(sums)
     }
 
     /// Offers to `scan` each feature's bins, for a node of `n_rows`.
@@ -142,11 +205,6 @@ impl<'a> Builder<'a> {
 }
 
 impl Histogram {
-    fn with(mut self, other: &Self) -> Self {
-        vectorized!(self.0.iter_mut().zip(&other.0).for_each(|(total, &part)| *total += part));
-        self
-    }
-
     /// Turns a parent's histogram into that of the sibling of `child`.
     pub fn without(mut self, child: &Self) -> Self {
         Sums::subtract_each(&mut self.0, &child.0);

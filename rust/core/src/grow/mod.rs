@@ -1,7 +1,7 @@
 //! Grows one tree from gradients.
 //!
 //! The `grower` decides which nodes to split and never touches a row. It asks the `finder`, which
-//! sums each node's rows by bin (`histogram`, `sorted`) and has a `scan` score the candidates.
+//! sums each node's rows by bin (`histogram`, `screen`, `sorted`) and has a `scan` score the candidates.
 //! Across workers it asks the `pooled` finder instead.
 
 mod approx;
@@ -19,6 +19,7 @@ mod pooled;
 mod prune;
 mod rows;
 mod scan;
+mod screen;
 mod sorted;
 mod split;
 mod splitter;

@@ -1,8 +1,8 @@
 //! The bins that a small node occupies, so that its scan can pass over the others.
 
-use fearless_simd::{i64x8, prelude::*};
+use fearless_simd::prelude::*;
 
-use super::cuts::{CutSearch, LANES, Ladder};
+use super::cuts::{CutSearch, LANES, Ladder, unzip};
 use crate::kernels::gather::Picks;
 use crate::kernels::{Sums, vectorized};
 
@@ -30,9 +30,7 @@ impl<'a> Occupied<'a> {
                 let (blocks, rest) = run.as_chunks::<LANES>();
                 let mut word = rest.iter().rev().fold(0, |word, bin| word << 1 | u64::from(!bin.is_empty()));
                 for block in blocks.iter().rev() {
-                    let (low, high) = bytemuck::cast_slice::<_, i64>(block).split_at(LANES);
-                    let (_, h) = i64x8::from_slice(simd, low).deinterleave(i64x8::from_slice(simd, high));
-                    word = word << LANES | h.simd_ne(0).to_bitmask();
+                    word = word << LANES | unzip(simd, block).1.simd_ne(0).to_bitmask();
                 }
                 while word != 0 {
                     codes[count] = first + word.trailing_zeros();

@@ -59,6 +59,12 @@ impl<'a> Scan<'a> {
         self.query.features.contains(feature.index)
     }
 
+    /// The score that a split on `feature` must exceed to become the best.
+    pub fn bar_for(&self, feature: &Feature) -> f64 {
+        let floor = self.query.floor.get();
+        self.best.as_ref().map_or(floor, |best| best.bar_for(feature.index).max(floor))
+    }
+
     /// Whether the rows without a feature's `common` code are too light for any split on it.
     pub fn is_hopeless(&self, common: Sums) -> bool {
         let Scorer { total, regulariser, .. } = &self.query.scorer;
@@ -86,8 +92,7 @@ impl<'a> Scan<'a> {
         present: &(impl Ladder + ?Sized),
         missing: Sums,
     ) {
-        let floor = self.query.floor.get();
-        let bar = self.best.as_ref().map_or(floor, |best| best.bar_for(feature.index).max(floor));
+        let bar = self.bar_for(feature);
         let found = match feature.scale {
             Scale::Levels(_) => self.by_levels(feature, present, missing, bar),
             _ => self.by_threshold(feature, present, missing, bar),

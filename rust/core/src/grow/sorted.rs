@@ -58,7 +58,8 @@ pub fn offer(group: &Group, entries: &Entries, gradients: &[Sums], scan: &mut Sc
     }
 }
 
-fn offer_column(
+/// Offers a feature by its entries, whose `slots` are its codes plus `offset`.
+pub fn offer_column(
     feature: &Arc<Feature>,
     rows: &[u32],
     slots: &[u32],

@@ -4,6 +4,7 @@
 //! does nothing but update them.
 
 use std::array::from_fn;
+use std::ops::AddAssign;
 
 use fearless_simd::{prelude::*, u8x16};
 
@@ -15,8 +16,6 @@ const LANES: usize = 16;
 const TILE_ROWS: usize = 32;
 const PREFETCH_ROWS: usize = 2 * TILE_ROWS;
 const TILE_BLOCKS: usize = 256;
-/// Addresses are counted in half slots, the largest step by which x86 can scale an index.
-const HALF_SLOT: usize = size_of::<Sums>() / 2;
 
 /// Row-major bytes. Byte `b` in a column stands for histogram slot `offset + b`.
 pub struct ByteRows {
@@ -40,7 +39,7 @@ struct Stretch {
     n_before: usize,
     /// Each column's distance from `first`, unless they follow it without a gap.
     picks: Option<[u8; LANES]>,
-    /// In half slots.
+    /// In half slots, since x86 can scale an index by half of a [`Sums`] at most.
     offsets: [u16; LANES],
 }
 
@@ -52,7 +51,7 @@ impl ByteRows {
     /// Slots that a histogram needs past the last offset, so that any byte is in bounds.
     pub const SPARE_SLOTS: usize = 256;
     /// Bytes that must follow the last row, so that any row can be read by whole vectors.
-    pub const SPARE_BYTES: usize = LANES;
+    pub const SPARE_BYTES: usize = Self::MAX_WIDTH;
 
     pub fn new(bytes: Buffer<u8>, offsets: Vec<usize>) -> Self {
         assert!(offsets.len() <= Self::MAX_WIDTH);
@@ -66,6 +65,12 @@ impl ByteRows {
 
     pub fn width(&self) -> usize {
         self.offsets.len()
+    }
+
+    /// A row's bytes from `column` on, and then whatever follows them.
+    #[inline(always)]
+    pub fn row_from(&self, row: usize, column: usize) -> &[u8; Self::MAX_WIDTH] {
+        self.bytes[row * self.width() + column..].first_chunk().expect("spare bytes follow")
     }
 
     /// `columns` must rise.
@@ -83,17 +88,19 @@ impl ByteRows {
             stretches.push(Stretch { first, n_before, picks: has_gaps.then_some(picks), offsets });
             n_before += count;
         }
-        let n_slots = self.offsets.iter().max().map_or(0, |last| last + Self::SPARE_SLOTS);
+        let n_slots = columns.iter().map(|&column| self.offsets[column] + Self::SPARE_SLOTS);
+        let n_slots = n_slots.max().unwrap_or(0);
         Selection { stretches, n_columns: columns.len(), n_slots }
     }
 
-    /// Adds the gradients of `rows` to the slots of the selected columns.
-    pub fn accumulate(
+    /// Adds the `term` of each row's gradient to its slots in the selected columns.
+    pub fn accumulate<T: Copy + AddAssign>(
         &self,
         selection: &Selection,
         rows: &[u32],
         gradients: &[Sums],
-        histogram: &mut [Sums],
+        term: impl Fn(Sums) -> T,
+        histogram: &mut [T],
     ) {
         assert!(selection.n_slots <= histogram.len());
         let (bytes, width) = (&*self.bytes, self.width());
@@ -121,7 +128,7 @@ impl ByteRows {
                             prefetch(gradients, far as usize);
                             // SAFETY: the row was checked, and an address is a byte past an offset.
                             unsafe {
-                                add(&addresses[..$count], *gradients.get_unchecked(row as usize), histogram);
+                                add(&addresses[..$count], term(*gradients.get_unchecked(row as usize)), histogram);
                             }
                         })+
                         _ => {}
@@ -168,10 +175,11 @@ impl Stretch {
 ///
 /// Each address must be twice the index of a slot in `histogram`.
 #[inline(always)]
-unsafe fn add(addresses: &[u16], gradient: Sums, histogram: &mut [Sums]) {
+unsafe fn add<T: Copy + AddAssign>(addresses: &[u16], term: T, histogram: &mut [T]) {
+    let half_slot = size_of::<T>() / 2;
     for &address in addresses {
         // SAFETY: the caller vouches for the address.
-        unsafe { *histogram.as_mut_ptr().byte_add(usize::from(address) * HALF_SLOT) += gradient };
+        unsafe { *histogram.as_mut_ptr().byte_add(usize::from(address) * half_slot) += term };
     }
 }
 

@@ -10,6 +10,7 @@ pub mod gather;
 pub mod histogram;
 pub mod keys;
 pub mod math;
+pub mod network;
 pub mod partition;
 pub mod search;
 mod sums;

@@ -455,3 +455,11 @@ def test_numpy_values_mean_what_plain_ones_do(params):
 def test_bad_settings_are_refused_before_any_round(params, callback, message):
     with pytest.raises((TypeError, ValueError, FileNotFoundError), match=message):
         xgb.train(params, xgb.DMatrix(X, SIGNAL), 0, callbacks=[callback])
+
+
+@pytest.mark.parametrize("method", ["before_iteration", "after_iteration"])
+def test_a_stop_iteration_in_a_callback_reaches_the_caller(method):
+    callback = xgb.callback.TrainingCallback()
+    setattr(callback, method, lambda *_: next(iter(())))
+    with pytest.raises(StopIteration):
+        xgb.train({}, xgb.DMatrix(X, SIGNAL), 1, callbacks=[callback])

@@ -184,15 +184,23 @@ def _run(
     for hook in hooks:
         model = hook.before_training(model)
     for epoch in range(n_rounds):
-        if any(hook.before_iteration(model, epoch, log) for hook in hooks):
+        if _asks_to_stop(hooks, "before_iteration", model, epoch, log):
             break
         for (data, metric), value in step(model, epoch).items():
             log.setdefault(data, {}).setdefault(metric, []).append(value)
-        if has_stopped := any(hook.after_iteration(model, epoch, log) for hook in hooks):
+        if has_stopped := _asks_to_stop(hooks, "after_iteration", model, epoch, log):
             break
     for hook in hooks:
         model = hook.after_training(model)
     return model, log, has_stopped
+
+
+def _asks_to_stop(hooks: list[TrainingCallback], method: str, *arguments: Any) -> bool:
+    """Call the hooks until one says yes. A generator would not let a StopIteration through."""
+    for hook in hooks:  # noqa: SIM110
+        if getattr(hook, method)(*arguments):
+            return True
+    return False
 
 
 def _splits(

@@ -370,3 +370,36 @@ def test_the_start_of_a_loss_alone_takes_few_calls(loss, link, function, seed):
     model = Booster(objective=Objective(loss=counted, link=link), n_estimators=0)
     assert model.fit(y[:, None], y).base_score_ == pytest.approx(function(y.mean()), abs=1e-7)
     assert len(calls) < 50  # One search that bisects to the last bit takes about 60.
+
+
+def expected_cost(y, raw):
+    return np.where(y == 1, special.expit(-raw), special.expit(raw))
+
+
+def expected_error(y, raw):
+    return 1 - special.softmax(raw, axis=1)[np.arange(len(y)), y.astype(int)]
+
+
+def dice(y, raw):
+    p = special.expit(raw)
+    overlap, total = p @ y, p.sum() + y.sum()
+    return 2 * (overlap - y * total) / total**2 * p * (1 - p), 0
+
+
+@pytest.mark.parametrize("cut", [-0.5, 0.5])
+@pytest.mark.parametrize(
+    "objective",
+    [
+        Objective(loss=expected_cost),
+        Objective(loss=expected_cost, link="logit"),
+        Objective(loss=expected_error, link="softmax", n_outputs=2),
+        Objective(gradient=dice, link="logit"),
+    ],
+)
+def test_a_bounded_loss_does_not_start_where_it_has_levelled_off(problem, objective, cut):
+    X = problem[0][:500]
+    y = X[:, 0] > cut
+    model = Booster(objective=objective, n_estimators=3).fit(X, y)
+    raw = model.predict(X, raw=True)
+    assert not np.any(model.base_score_)
+    assert np.mean(((raw if raw.ndim == 1 else raw[:, 1] - raw[:, 0]) > 0) == y) > 0.99

@@ -23,6 +23,8 @@ from rboost._scalars import choice
 _LINKS = ("identity", "log", "logit", "softmax")
 # A hessian below this share of the mean is next to none.
 _SLIGHT = 1e-2
+# Gradients that have shrunk to this share of their size at 0 have levelled off.
+_LEVEL = 1e-6
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,21 @@ class BoundObjective:
                     f"loss {falls}. Return the derivative of the loss to minimise, such as "
                     "raw - y_true for squared error, and take the arguments as (y_true, raw)"
                 )
+
+    def is_level_at(self, start: Floats) -> bool:
+        """Whether rows that pull both ways at 0 have all lost their slope at `start`.
+
+        A bounded loss, such as Dice's, may be least where every score is extreme, and no tree would
+        lead back from there. In a convex loss, the rows that pull against a move only pull harder.
+        """
+        mean = self._data._mean
+        for output in range(len(start)):
+            there = self.derivatives(self.constant(start), output)[0][output]
+            at_zero = self.derivatives(self.constant(0 * start), output)[0][output]
+            weaker = np.minimum(mean(np.maximum(at_zero, 0)), mean(np.maximum(-at_zero, 0)))
+            if not mean(np.abs(there)) < _LEVEL * weaker < np.inf:
+                return False
+        return True
 
     def to_engine(self, *, rescale: bool) -> _core.Callback:
         """Wrap the objective for the trainer."""

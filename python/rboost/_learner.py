@@ -1,7 +1,10 @@
 """The part of a fit that touches the training rows."""
 
 import json
+from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rboost import _core
 from rboost._arrays import Floats
@@ -50,7 +53,7 @@ class Learner:
         objective: Builtin | Objective,
     ) -> None:
         self._train, self._params, self._objective = train, params, objective
-        for_engine = self._bind_objective()
+        for_engine, bound = self._bind_objective()
         self._schema, bins = _bins(train, params, None if origin is None else origin.schema)
         start: Any = (base_scores(params), train._margin)
         if origin is not None:
@@ -58,9 +61,11 @@ class Learner:
             scores = tables.predict(model, model.n_rounds, train._margin, True, params.n_jobs)
             start = (model, scores)
         settings = engine_params(params, self._schema)
-        self._trainer = _core.Trainer(
-            bins, train._targets, for_engine, settings, start, params.n_jobs
-        )
+        trainer_from = partial(_core.Trainer, bins, train._targets, for_engine, settings)
+        self._trainer = trainer_from(start, params.n_jobs)
+        is_solved = origin is None and params.base_score is None
+        if bound and is_solved and bound.is_level_at(np.array(self._trainer.model().base_score)):
+            self._trainer = trainer_from(([0.0], train._margin), params.n_jobs)
 
     def origin(self) -> Origin:
         """Return the model as it stands."""
@@ -86,12 +91,13 @@ class Learner:
         found = self._train._team.gather((labels[0], (labels != labels[0]).any()))
         return any(varies or (first != labels[0]).any() for first, varies in found)
 
-    def _bind_objective(self) -> str | _core.Callback:
+    def _bind_objective(self) -> tuple[str | _core.Callback, BoundObjective | None]:
         """Give the objective the engine's form, and warn of extra columns that nothing takes."""
         objective, unused = self._objective, set(self._train._extra)
         if self._params.eval_metric is not None:  # This refuses a misspelt metric in any fit, too.
             unused -= self.metric_columns()
         for_engine: str | _core.Callback
+        bound = None
         if isinstance(objective, Builtin):
             for_engine = json.dumps(objective._to_dict())
         else:
@@ -103,7 +109,7 @@ class Learner:
                 f"no loss or metric takes the extra columns {sorted(unused)}; "
                 "an exposure goes in base_margin, as its log"
             )
-        return for_engine
+        return for_engine, bound
 
 
 def _bins(train: Dataset, params: Parameters, known: Schema | None) -> tuple[Schema, _core.Bins]:

@@ -1,6 +1,7 @@
 """`rboost.xgboost` trains as the real XGBoost does: each test runs one script on both."""
 
 import numpy as np
+import polars as pl
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
@@ -463,3 +464,14 @@ def test_a_stop_iteration_in_a_callback_reaches_the_caller(method):
     setattr(callback, method, lambda *_: next(iter(())))
     with pytest.raises(StopIteration):
         xgb.train({}, xgb.DMatrix(X, SIGNAL), 1, callbacks=[callback])
+
+
+@pytest.mark.filterwarnings("ignore:.*LazyFrame")
+def test_a_lazy_frame_is_collected():
+    lazy = pl.DataFrame(X).lazy()
+
+    def script(lib):
+        model = lib.XGBRegressor(n_estimators=2, **EXACT).fit(lazy, SIGNAL)
+        return model.predict(lazy), model.get_booster().predict(lib.DMatrix(lazy))
+
+    assert_close32(*map(np.array, on_both(script)))

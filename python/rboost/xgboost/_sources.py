@@ -31,6 +31,8 @@ class Source(NamedTuple):
 
 def read(data: Any, missing: float | None, *, enable_categorical: bool, copy: bool) -> Source:
     """Read an array, a sparse matrix, a frame or a file."""
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):  # A lazy polars frame.
+        data = data.collect()
     if isinstance(data, str | PathLike):
         source = _from_file(fspath(data))
     elif hasattr(type(data), "columns") or hasattr(data, "to_frame"):

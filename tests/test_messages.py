@@ -1,9 +1,12 @@
 """Habits from other libraries get an error that names rboost's way."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import rboost
+import rboost.xgboost as xgb
 
 
 @pytest.mark.parametrize(
@@ -31,6 +34,26 @@ def test_another_librarys_metric_names_its_counterpart(theirs, ours):
 def test_records_are_sent_to_a_data_frame(rows):
     with pytest.raises(TypeError, match="make a data frame"):
         rboost.Booster().fit(rows, [0])
+
+
+@pytest.mark.parametrize(
+    ("X", "advice"),
+    [
+        (pd.Series([1]), r"X\.to_frame\(\)"),
+        (pl.Series([1]), r"X\.to_frame\(\)"),
+        (xgb.DMatrix(np.ones((1, 1))), "Pass an array"),
+    ],
+)
+def test_what_has_no_reshape_is_not_told_to_call_it(X, advice):
+    with pytest.raises(ValueError, match=advice):
+        rboost.Booster().fit(X, [0])
+
+
+@pytest.mark.parametrize("model", [rboost.Booster, rboost.RBoostRegressor, rboost.RBoostClassifier])
+@pytest.mark.parametrize("argument", ["X", "y", "sample_weight", "base_margin", "qid"])
+def test_a_name_in_place_of_data_is_refused(model, argument):
+    with pytest.raises(TypeError, match=f"{argument} is the text 'a'"):
+        model().fit(**{"X": pd.DataFrame({"a": [0, 1]}), "y": [0, 1], argument: "a"})
 
 
 def test_a_parameter_given_to_fit_or_cv_is_sent_to_the_model():

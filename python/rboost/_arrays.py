@@ -56,6 +56,8 @@ def as_array(values: Any, name: str) -> Array:
     """View `values` as a plain array, in which masked cells are missing."""
     if type(values) is np.ndarray:
         return values
+    if isinstance(values, str):
+        raise TypeError(f"{name} is the text {values!r}: pass the data itself, not its name")
     if is_sparse(values):
         values = values.toarray()
     try:

@@ -57,8 +57,8 @@ class Features:
                 )
         if len(shape) != 2:
             raise ValueError(
-                f"X must be 2-dimensional, got {type(X).__name__} of shape {shape}. Reshape your "
-                "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+                f"X must be 2-dimensional, got {type(X).__name__} of shape {shape}. "
+                + _advice_on_shape(X, shape)
             )
         self.n_rows: int = shape[0]
         self.n_columns: int = shape[1]
@@ -126,6 +126,16 @@ class Features:
     @cached_property
     def _by_column(self) -> Any:
         return self.numbers.tocsc()
+
+
+def _advice_on_shape(X: Any, shape: tuple[int, ...]) -> str:
+    if not shape:
+        return "Pass an array, a sparse matrix or a data frame."
+    if hasattr(X, "to_frame"):
+        return "Pass a frame: X.to_frame() for one feature, or a slice like frame[:1] for one row."
+    return (
+        "Reshape your data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+    )
 
 
 def _has_fields(rows: Array) -> bool:

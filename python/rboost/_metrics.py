@@ -25,7 +25,8 @@ class Metric:
     fn : callable
         ``fn(y_true, y_pred, **extra)``, where `y_pred` is the prediction after the link. It returns
         a number, or one for each row, which rboost averages by weight. It gets `sample_weight`,
-        `qid` and the `extra` columns by naming them, so scikit-learn's metrics fit as they are.
+        `qid` and the `extra` columns by naming them, as scikit-learn's metrics do. For classes,
+        `y_pred` holds probabilities, which a metric of labels such as F1 must first round.
     greater_is_better : bool
         The direction that early stopping and `target_loss` follow.
     name : str, optional

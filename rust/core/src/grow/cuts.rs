@@ -3,7 +3,8 @@
 use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
 use super::gain::{Scorer, tolerance};
-use crate::kernels::{Sums, vectorized};
+use super::sieve::Sieve;
+use crate::kernels::{Sums, is_widest, vectorized};
 
 pub const LANES: usize = 8;
 
@@ -74,13 +75,16 @@ pub struct CutSearch<S: Simd, const PLAIN: bool> {
     /// What a cut must exceed to become the best.
     bar: f64,
     best: Option<Cut>,
+    sieve: Sieve<S>,
 }
 
 impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
     #[inline(always)]
     fn new(simd: S, &scorer: &Scorer, missing: Sums, monotone: i8, bar: f64) -> Self {
         let zero = i64x8::splat(simd, 0);
-        Self { simd, scorer, missing, monotone, n_rungs: 0, g: zero, h: zero, bar, best: None }
+        let sieve = Sieve::new(simd, &scorer, missing, bar);
+        let (g, h) = (zero, zero);
+        Self { simd, scorer, missing, monotone, n_rungs: 0, g, h, bar, best: None, sieve }
     }
 
     #[inline(always)]
@@ -104,10 +108,14 @@ impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
     #[inline(always)]
     pub fn push(&mut self, block: &[Sums; LANES], count: usize, ties: impl Fn() -> u8) {
         let (simd, scorer, missing) = (self.simd, &self.scorer, self.missing);
-        let (g, h) = unzip(simd, block);
-        let (g, h) = (running_sums(g, &mut self.g), running_sums(h, &mut self.h));
         let first = self.n_rungs;
         self.n_rungs += count;
+        if PLAIN && !is_widest::<S>() {
+            let Some(before) = self.sieve.push(block) else { return };
+            (self.g, self.h) = (i64x8::splat(simd, before.g), i64x8::splat(simd, before.h));
+        }
+        let (g, h) = unzip(simd, block);
+        let (g, h) = (running_sums(g, &mut self.g), running_sums(h, &mut self.h));
 
         let right = scorer.splits::<S, PLAIN>(simd, g, h, self.monotone);
         let mut scores: f64x8<S>;
@@ -133,6 +141,7 @@ impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
             let (below, score) = (Sums { g: g[lane], h: h[lane] }, scores[lane]);
             self.best = Some(Cut { position: first + lane, below, score });
             self.bar = score + tolerance(score);
+            self.sieve.set_bar(self.bar);
         }
     }
 }

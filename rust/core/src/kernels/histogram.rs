@@ -43,8 +43,9 @@ struct Stretch {
     offsets: [u16; LANES],
 }
 
-/// One row's addresses, with room for a last stretch to run over.
-type Addresses = [u16; ByteRows::MAX_WIDTH + LANES];
+/// One row's addresses, with room for a last stretch to run over. Loads are what an update waits
+/// for, so four addresses share one.
+type Addresses = [u64; (ByteRows::MAX_WIDTH + LANES) / 4];
 
 impl ByteRows {
     pub const MAX_WIDTH: usize = 32;
@@ -128,7 +129,7 @@ impl ByteRows {
                             prefetch(gradients, far as usize);
                             // SAFETY: the row was checked, and an address is a byte past an offset.
                             unsafe {
-                                add(&addresses[..$count], term(*gradients.get_unchecked(row as usize)), histogram);
+                                add::<_, $count>(addresses, term(*gradients.get_unchecked(row as usize)), histogram);
                             }
                         })+
                         _ => {}
@@ -163,7 +164,7 @@ impl Stretch {
             if let Some(picks) = picks {
                 codes = u8x16::load_array(simd, codes).swizzle_dyn(picks).to_array();
             }
-            let addresses = &mut addresses[n_before..][..LANES];
+            let addresses = &mut bytemuck::cast_slice_mut::<_, u16>(addresses)[n_before..][..LANES];
             for lane in 0..LANES {
                 addresses[lane] = offsets[lane] + 2 * u16::from(codes[lane]);
             }
@@ -173,14 +174,22 @@ impl Stretch {
 
 /// # Safety
 ///
-/// Each address must be twice the index of a slot in `histogram`.
+/// Each of the first `COUNT` addresses must be twice the index of a slot in `histogram`.
 #[inline(always)]
-unsafe fn add<T: Copy + AddAssign>(addresses: &[u16], term: T, histogram: &mut [T]) {
-    let half_slot = size_of::<T>() / 2;
-    for &address in addresses {
-        // SAFETY: the caller vouches for the address.
-        unsafe { *histogram.as_mut_ptr().byte_add(usize::from(address) * half_slot) += term };
-    }
+unsafe fn add<T: Copy + AddAssign, const COUNT: usize>(
+    addresses: &Addresses,
+    term: T,
+    histogram: &mut [T],
+) {
+    let mut add_each = |word: u64, count: usize| {
+        for part in 0..count {
+            let offset = usize::from((word >> (16 * part)) as u16) * (size_of::<T>() / 2);
+            // SAFETY: the caller vouches for the address.
+            unsafe { *histogram.as_mut_ptr().byte_add(offset) += term };
+        }
+    };
+    addresses[..COUNT / 4].iter().for_each(|&word| add_each(word, 4));
+    add_each(addresses[COUNT / 4], COUNT % 4);
 }
 
 /// Row-major histogram slots, for columns that have more codes than a byte.

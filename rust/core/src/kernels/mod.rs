@@ -4,6 +4,7 @@
 pub mod allocator;
 pub mod assemble;
 pub mod buffer;
+mod compress;
 pub mod descent;
 mod exact;
 pub mod gather;
@@ -17,11 +18,14 @@ mod sums;
 
 use std::sync::LazyLock;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, prelude::*};
 
 use crate::error::{Result, invalid};
 pub use exact::ExactSum;
 pub use sums::Sums;
+
+// Kernels read wide integers as several narrow ones.
+const _: () = assert!(cfg!(target_endian = "little"));
 
 /// The best instruction set within `RBOOST_SIMD`, or the variable's unknown value.
 static CHOICE: LazyLock<std::result::Result<(Level, &str), String>> = LazyLock::new(|| {
@@ -67,6 +71,12 @@ macro_rules! vectorized {
     };
 }
 pub(crate) use vectorized;
+
+/// Whether a register holds 512 bits.
+#[inline(always)]
+pub fn is_widest<S: Simd>() -> bool {
+    S::u32s::LEN >= 16
+}
 
 /// The first `N` items, with zeros for any that are lacking.
 #[inline(always)]

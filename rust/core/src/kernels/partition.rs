@@ -8,8 +8,9 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{mask32x8, mask32x16, prelude::*, u8x32, u32x16};
+use fearless_simd::{prelude::*, u8x32, u32x16};
 
+use super::compress::{LANES, append};
 use super::gather::Picks;
 use super::{padded, prefetch, vectorized};
 use crate::data::blocks;
@@ -18,7 +19,6 @@ use crate::threads::Threads;
 
 /// Items are marked a tile at a time, so that each step is a tight loop within the cache.
 pub const TILE: usize = 256;
-const LANES: usize = 16;
 const WORD: usize = 32;
 const TASK_WORDS: usize = 1024;
 const TASK_ITEMS: usize = TASK_WORDS * WORD;
@@ -199,41 +199,11 @@ impl<'a> Room<'a> {
     #[inline(always)]
     fn push<S: Simd>(&mut self, block: u32x16<S>, lefts: u16, used: u16) {
         let [left, right] = &mut self.0;
+        prefetch(left, TILE);
+        prefetch(right, TILE);
         append(left, block, used & lefts);
         append(right, block, used & !lefts);
     }
-}
-
-#[inline(always)]
-fn append<S: Simd>(room: &mut &mut [MaybeUninit<u32>], block: u32x16<S>, chosen: u16) {
-    let simd = block.simd;
-    prefetch(room, TILE);
-    if S::u32s::LEN >= LANES {
-        let items = block.compress(mask32x16::from_bitmask(simd, chosen.into()));
-        write(room, items.to_array(), chosen.count_ones());
-    } else {
-        // Joining the halves in registers costs more than writing each.
-        let ((low, high), [of_low, of_high]) = (block.split(), chosen.to_le_bytes());
-        for (half, chosen) in [(low, of_low), (high, of_high)] {
-            let items = half.compress(mask32x8::from_bitmask(simd, chosen.into()));
-            write(room, items.to_array(), chosen.count_ones());
-        }
-    }
-}
-
-/// Fills the front of `room` with the first `count` items. The others may be written past them.
-#[inline(always)]
-fn write<const N: usize>(room: &mut &mut [MaybeUninit<u32>], items: [u32; N], count: u32) {
-    match room.first_chunk_mut::<N>() {
-        Some(cells) => *cells = items.map(MaybeUninit::new),
-        None => write_last(room, items),
-    }
-    *room = &mut std::mem::take(room)[count as usize..];
-}
-
-#[cold]
-fn write_last<const N: usize>(room: &mut [MaybeUninit<u32>], items: [u32; N]) {
-    room.iter_mut().zip(items).for_each(|(cell, item)| *cell = MaybeUninit::new(item));
 }
 
 /// # Safety

@@ -4,11 +4,9 @@ use super::fixed_point::{Magnitudes, Sampled, Scales};
 use crate::data::Targets;
 use crate::error::{Result, invalid};
 use crate::kernels::{Sums, vectorized};
-use crate::objective::Derivatives;
+use crate::objective::{Derivatives, task_rows};
 use crate::random::Key;
 use crate::threads::Threads;
-
-const TASK_ROWS: usize = 16_384;
 
 /// How derivatives become the gradients of a tree.
 pub struct Preparation<'a> {
@@ -50,9 +48,10 @@ impl<'a> Gradients<'a> {
         threads: &Threads,
     ) -> Result<Self> {
         let (targets, team) = (how.targets, how.targets.team());
+        let task_rows = task_rows(derivatives.len());
         let weights_from = |first: usize| targets.weights().map(|weights| &weights[first..]);
-        let parts = threads.map(derivatives.chunks(TASK_ROWS).enumerate(), |(task, chunk)| {
-            Magnitudes::of(chunk, weights_from(task * TASK_ROWS))
+        let parts = threads.map(derivatives.chunks(task_rows).enumerate(), |(task, chunk)| {
+            Magnitudes::of(chunk, weights_from(task * task_rows))
         })?;
         let size = parts.into_iter().fold(Magnitudes::default(), Magnitudes::plus);
         let is_finite = |size: Magnitudes| (size.g + size.h).is_finite();
@@ -69,7 +68,7 @@ impl<'a> Gradients<'a> {
         let scales = Scales::new(size.g, total_h, is_flat);
 
         let mut rest = &mut *derivatives;
-        let tasks = targets.shard().blocks(TASK_ROWS).map(|(rows, number)| {
+        let tasks = targets.shard().blocks(task_rows).map(|(rows, number)| {
             (rest.split_off_mut(..rows.len()).expect("the blocks cover the rows"), rows, number)
         });
         let parts = threads.map(tasks, |(chunk, rows, number)| {

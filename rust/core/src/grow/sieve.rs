@@ -61,7 +61,9 @@ impl<S: Simd> Sieve<S> {
             self.below = first + i64x2::load_array(simd, bytemuck::cast(rungs[1]));
             *pair = first.bitcast::<i32x4<S>>().unzip_high(self.below.bitcast::<i32x4<S>>());
         }
-        let (g, h) = pairs[0].combine(pairs[2]).deinterleave(pairs[1].combine(pairs[3]));
+        let ((g, h), (next_g, next_h)) =
+            (pairs[0].deinterleave(pairs[1]), pairs[2].deinterleave(pairs[3]));
+        let (g, h) = (g.combine(next_g), h.combine(next_h));
         let may_pass = match self.missing {
             None => self.any_above(g, h),
             Some([more_g, more_h]) => self.any_above(g, h) | self.any_above(g + more_g, h + more_h),
@@ -80,8 +82,7 @@ impl<S: Simd> Sieve<S> {
     /// At least G², and at most H + λ if the side is heavy enough. `h` must not be above H.
     #[inline(always)]
     fn side(&self, g: i32x8<S>, h: i32x8<S>) -> (f32x8<S>, f32x8<S>) {
-        let (g, h): (f32x8<S>, f32x8<S>) = (g.to_float(), h.to_float());
-        let g = g.abs() + SLACK as f32;
+        let (g, h): (f32x8<S>, f32x8<S>) = ((g.abs() + SLACK).to_float(), h.to_float());
         (g * g, h.max(self.min_h) + self.lambda)
     }
 }

@@ -35,6 +35,15 @@ const LOG_LINK_CAP: f64 = 1.5;
 /// would never let them split off. So their hessian is at least about this share of their slope.
 const LEAST_CURVATURE: f64 = 0.01;
 
+/// The rows in each task of a pass over derivatives. The threads play no part, since sums depend
+/// on it. The tasks come in pairs, so that two threads get equal shares.
+pub(crate) fn task_rows(n_rows: usize) -> usize {
+    match n_rows {
+        ..4096 => 4096,
+        _ => n_rows.div_ceil(2 * n_rows.div_ceil(32_768)),
+    }
+}
+
 /// A loss's first and second derivative by one raw score, for a row of weight 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 #[repr(C, align(16))]

@@ -1,14 +1,12 @@
 //! Losses of one label and one score, with an output for each label column.
 
 use super::column::Column;
-use super::{Derivatives, Domain, LOG_LINK_CAP, Objective, Start, Stepping};
+use super::{Derivatives, Domain, LOG_LINK_CAP, Objective, Start, Stepping, task_rows};
 use crate::data::Targets;
 use crate::error::Result;
 use crate::kernels::vectorized;
 use crate::model::Link;
 use crate::threads::Threads;
-
-const TASK_ROWS: usize = 16_384;
 
 pub trait Pointwise: Send + Sync {
     const LINK: Link;
@@ -46,8 +44,8 @@ pub trait Pointwise: Send + Sync {
         out: &mut [Derivatives],
         threads: &Threads,
     ) -> Result<()> {
-        let tasks =
-            labels.chunks(TASK_ROWS).zip(scores.chunks(TASK_ROWS)).zip(out.chunks_mut(TASK_ROWS));
+        let size = task_rows(labels.len());
+        let tasks = labels.chunks(size).zip(scores.chunks(size)).zip(out.chunks_mut(size));
         threads.map(tasks, |((labels, scores), out)| {
             vectorized!(for ((&label, &score), out) in labels.iter().zip(scores).zip(out) {
                 *out = self.derivatives(label, score);

@@ -38,7 +38,7 @@ def assert_walks_alike(trees, X):
     assert_array_equal(model.apply(X).T, [leaves_of(tree, X) for tree in trees])
 
 
-@pytest.mark.parametrize("n_rows", [0, 1, 5, 70, 513, 1700])
+@pytest.mark.parametrize("n_rows", [0, 1, 5, 70, 256, 257, 513, 1700])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_random_trees_match_a_plain_walk(layout, n_rows):
     random = np.random.default_rng(n_rows)

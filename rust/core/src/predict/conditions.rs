@@ -18,6 +18,7 @@ use crate::threads::Threads;
 
 /// Up to this many cuts for each vector lane, comparing with all of them beats a search.
 const COMPARES_PER_LANE: usize = 4;
+const TILE_ROWS: usize = 128;
 /// The set that has no rows.
 const EMPTY: usize = 0;
 /// A set that is never read.
@@ -70,20 +71,20 @@ impl Conditions {
         self.n_ranked + self.compounds.len()
     }
 
-    /// Finds every set for up to [`BLOCK_ROWS`] rows, and tells whether any value may be missing.
-    pub fn evaluate(
+    /// Finds every set for a block of rows, and tells whether any value may be missing.
+    pub fn evaluate<R: RowSet>(
         &self,
         used: &UsedFeatures,
         table: &Table,
         rows: Range<usize>,
         buffer: &mut Vec<f64>,
-        sets: &mut [RowSet],
+        sets: &mut [R],
     ) -> bool {
         if let Some(absent) = table.absent() {
             // Every row starts in the set of an absent entry, and a stored entry moves it.
             let starts: Vec<_> = (0..used.len()).map(|slot| self.own_set(slot, absent)).collect();
-            sets.fill(RowSet::NONE);
-            starts.iter().for_each(|&start| sets[start] = RowSet::ALL);
+            sets.fill(R::NONE);
+            starts.iter().for_each(|&start| sets[start] = R::ALL);
             used.read(table, rows, buffer, |slot, row, values| {
                 sets[starts[slot]].toggle(row);
                 sets[self.own_set(slot, values[0])].toggle(row);
@@ -115,24 +116,24 @@ impl Conditions {
         let (ranked, compounds) = sets.split_at_mut(self.n_ranked);
         vectorized!(simd => {
             for (set, parts) in compounds.iter_mut().zip(&self.compounds) {
-                let mut odd = RowSet::NONE.get(simd);
+                let mut odd = R::NONE.get(simd);
                 for &part in parts {
                     odd ^= ranked[part as usize].get(simd);
                 }
-                *set = RowSet::new(odd);
+                *set = R::new(odd);
             }
             self.slots.iter().any(|&(first, _)| !ranked[first].is_empty())
         })
     }
 
     /// Finds the slots' sets for some rows of a C-ordered array.
-    fn evaluate_rows<T: Float>(
+    fn evaluate_rows<T: Float, R: RowSet>(
         &self,
         used: &UsedFeatures,
         cells: &[T],
         width: usize,
         rows: Range<usize>,
-        sets: &mut [RowSet],
+        sets: &mut [R],
     ) {
         for_each_column(used, &cells[rows.start * width..], (rows.len(), width), |slot, values| {
             evaluate_column(&self.slots[slot].1, values, self.sets_of(slot, sets));
@@ -148,25 +149,25 @@ impl Conditions {
     }
 
     #[inline(always)]
-    fn sets_of<'a>(&self, slot: usize, sets: &'a mut [RowSet]) -> &'a mut [RowSet] {
+    fn sets_of<'a, R>(&self, slot: usize, sets: &'a mut [R]) -> &'a mut [R] {
         let (first, ranking) = &self.slots[slot];
         &mut sets[*first..][..=ranking.cuts().len()]
     }
 }
 
 /// Finds the sets of one slot.
-fn evaluate_column<T: Float>(ranking: &Ranking, values: &[T], sets: &mut [RowSet]) {
+fn evaluate_column<T: Float, R: RowSet>(ranking: &Ranking, values: &[T], sets: &mut [R]) {
     vectorized!(simd => {
         if ranking.cuts().len() <= COMPARES_PER_LANE * lanes::<T, _>(simd) {
             for (set, &cut) in sets[1..].iter_mut().zip(ranking.cuts()) {
                 *set = T::reaching(simd, values, cut);
             }
         } else {
-            sets.fill(RowSet::NONE);
+            sets.fill(R::NONE);
             sort_rows(ranking, values, sets);
             accumulate(simd, &mut sets[1..]);
         }
-        sets[0] = RowSet::new(!T::reaching(simd, values, f64::NEG_INFINITY).get(simd));
+        sets[0] = R::new(!T::reaching::<_, R>(simd, values, f64::NEG_INFINITY).get(simd));
     });
 }
 
@@ -177,16 +178,18 @@ fn lanes<T: Float, S: Simd>(_: S) -> usize {
 
 /// Puts each row in the set of its rank. Compiled for vectors, this would use slow gathers.
 #[inline(never)]
-fn sort_rows(ranking: &Ranking, values: &[impl Float], sets: &mut [RowSet]) {
-    ranking.ranks::<BLOCK_ROWS>(values, |row, rank| sets[rank].toggle(row));
+fn sort_rows(ranking: &Ranking, values: &[impl Float], sets: &mut [impl RowSet]) {
+    for (tile, values) in values.chunks(TILE_ROWS).enumerate() {
+        ranking.ranks::<TILE_ROWS>(values, |row, rank| sets[rank].toggle(tile * TILE_ROWS + row));
+    }
 }
 
 /// Turns the rows of each rank into the rows of at least that rank.
 #[inline(always)]
-fn accumulate<S: Simd>(simd: S, sets: &mut [RowSet]) {
-    let mut above = RowSet::NONE.get(simd);
+fn accumulate<S: Simd, R: RowSet>(simd: S, sets: &mut [R]) {
+    let mut above = R::NONE.get(simd);
     for set in sets.iter_mut().rev() {
         above ^= set.get(simd);
-        *set = RowSet::new(above);
+        *set = R::new(above);
     }
 }

@@ -18,7 +18,7 @@ use super::features::UsedFeatures;
 use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
-use crate::kernels::descent::rows::{BITS, BLOCK_ROWS, RowSet, numbers};
+use crate::kernels::descent::rows::{BITS, BLOCK_ROWS, LongSet, RowSet, ShortSet, numbers};
 use crate::kernels::descent::splits::{MAX_LEAVES, Split, Splits};
 use crate::kernels::vectorized;
 use crate::model::Tree;
@@ -69,17 +69,32 @@ impl Sweep {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
-        let mut sets = vec![RowSet::NONE; self.conditions.n_sets()];
-        let mut tails = vec![RowSet::ALL; self.most_leaves + 8];
+        match rows.len() <= ShortSet::ROWS {
+            true => self.run_with::<ShortSet>(used, table, rows, n_trees, sink, threads),
+            false => self.run_with::<LongSet>(used, table, rows, n_trees, sink, threads),
+        }
+    }
+
+    fn run_with<R: RowSet>(
+        &self,
+        used: &UsedFeatures,
+        table: &Table,
+        rows: Range<usize>,
+        n_trees: usize,
+        sink: &mut impl Sink,
+        threads: &Threads,
+    ) -> Result<()> {
+        let mut sets = vec![R::NONE; self.conditions.n_sets()];
+        let mut tails = vec![R::ALL; self.most_leaves + 8];
         let (mut buffer, mut codes) = (Vec::new(), [0; BLOCK_ROWS]);
-        for part in blocks(rows.len(), BLOCK_ROWS) {
+        for part in blocks(rows.len(), R::ROWS) {
             let source = rows.start + part.start..rows.start + part.end;
             let has_missing = self.conditions.evaluate(used, table, source, &mut buffer, &mut sets);
             for (index, tree) in self.trees[..n_trees].iter().enumerate() {
                 threads.check()?;
                 vectorized!(simd => match has_missing {
-                    true => tree.find::<_, true>(simd, &sets, &mut tails, &mut codes),
-                    false => tree.find::<_, false>(simd, &sets, &mut tails, &mut codes),
+                    true => tree.find::<_, R, true>(simd, &sets, &mut tails, &mut codes),
+                    false => tree.find::<_, R, false>(simd, &sets, &mut tails, &mut codes),
                 });
                 sink.take(index, part.start, &codes[..part.len()], &tree.leaves);
             }
@@ -126,16 +141,16 @@ impl SweptTree {
 
     /// Writes each row's code. `tails` holds T, whose first set stays full.
     #[inline(always)]
-    fn find<S: Simd, const HAS_MISSING: bool>(
+    fn find<S: Simd, R: RowSet, const HAS_MISSING: bool>(
         &self,
         simd: S,
-        sets: &[RowSet],
-        tails: &mut [RowSet],
+        sets: &[R],
+        tails: &mut [R],
         codes: &mut [u16; BLOCK_ROWS],
     ) {
-        tails[self.splits.len() + 1..][..8].fill(RowSet::NONE);
-        self.splits.apply::<S, HAS_MISSING>(simd, sets, tails);
-        let none = RowSet::NONE.get(simd);
+        tails[self.splits.len() + 1..][..8].fill(R::NONE);
+        self.splits.apply::<S, R, HAS_MISSING>(simd, sets, tails);
+        let none = R::NONE.get(simd);
         let (mut planes, mut low) = ([none; BITS], [none; 3]);
         let eights = &tails[1..].as_chunks::<8>().0[..self.splits.len().div_ceil(8)];
         for (index, eight) in eights.iter().enumerate() {
@@ -145,7 +160,7 @@ impl SweptTree {
             low[2] ^= t(3);
             planes[4 + (index + 1).trailing_zeros() as usize] ^= t(7);
         }
-        planes[0] = self.twigs.turning::<S, HAS_MISSING>(simd, sets, tails);
+        planes[0] = self.twigs.turning::<S, R, HAS_MISSING>(simd, sets, tails);
         planes[1..4].copy_from_slice(&low);
         numbers(planes, codes);
     }

@@ -1,6 +1,6 @@
 //! The inner loops of a sweep, on the sets that it calls T, here `tails`.
 
-use fearless_simd::{prelude::*, u16x32};
+use fearless_simd::prelude::*;
 
 use super::rows::RowSet;
 
@@ -51,15 +51,15 @@ impl Splits {
 
     /// For each split in turn, sets T(middle) to T(end) | (T(first) & right).
     #[inline(always)]
-    pub fn apply<S: Simd, const HAS_MISSING: bool>(
+    pub fn apply<S: Simd, R: RowSet, const HAS_MISSING: bool>(
         &self,
         simd: S,
-        sets: &[RowSet],
-        tails: &mut [RowSet],
+        sets: &[R],
+        tails: &mut [R],
     ) {
         assert!(self.n_tails <= tails.len());
         let tails = tails.as_mut_ptr();
-        self.for_each::<S, HAS_MISSING>(
+        self.for_each::<S, R, HAS_MISSING>(
             simd,
             sets,
             #[inline(always)]
@@ -67,8 +67,7 @@ impl Splits {
                 // SAFETY: these are the offsets of positions below `n_tails`.
                 unsafe {
                     let (first, end) = (*tails.byte_add(first), *tails.byte_add(end));
-                    *tails.byte_add(middle) =
-                        RowSet::new(end.get(simd) | (first.get(simd) & right));
+                    *tails.byte_add(middle) = R::new(end.get(simd) | (first.get(simd) & right));
                 }
             },
         );
@@ -76,21 +75,21 @@ impl Splits {
 
     /// The rows that go right at any of the splits, each of which lies within its leaf `first`.
     #[inline(always)]
-    pub fn turning<S: Simd, const HAS_MISSING: bool>(
+    pub fn turning<S: Simd, R: RowSet, const HAS_MISSING: bool>(
         &self,
         simd: S,
-        sets: &[RowSet],
-        tails: &[RowSet],
-    ) -> u16x32<S> {
+        sets: &[R],
+        tails: &[R],
+    ) -> R::Lanes<S> {
         assert!(self.n_tails < tails.len());
-        let mut turning = RowSet::NONE.get(simd);
-        self.for_each::<S, HAS_MISSING>(
+        let mut turning = R::NONE.get(simd);
+        self.for_each::<S, R, HAS_MISSING>(
             simd,
             sets,
             #[inline(always)]
             |right, [first, ..]| {
                 // SAFETY: this is the offset of a position below `n_tails`, which is not the last.
-                let [own, next] = unsafe { *tails.as_ptr().byte_add(first).cast::<[RowSet; 2]>() };
+                let [own, next] = unsafe { *tails.as_ptr().byte_add(first).cast::<[R; 2]>() };
                 turning |= (own.get(simd) ^ next.get(simd)) & right;
             },
         );
@@ -100,14 +99,14 @@ impl Splits {
     /// Visits the rows that would go right at each split, and the offsets of its three tails. In
     /// bytes, each takes only a shift and a mask.
     #[inline(always)]
-    fn for_each<S: Simd, const HAS_MISSING: bool>(
+    fn for_each<S: Simd, R: RowSet, const HAS_MISSING: bool>(
         &self,
         simd: S,
-        sets: &[RowSet],
-        mut visit: impl FnMut(u16x32<S>, [usize; 3]),
+        sets: &[R],
+        mut visit: impl FnMut(R::Lanes<S>, [usize; 3]),
     ) {
         assert!(self.n_sets <= sets.len());
-        let scale = size_of::<RowSet>().ilog2();
+        let scale = size_of::<R>().ilog2();
         for (&word, &missing) in self.words.iter().zip(&self.missing) {
             // SAFETY: `new` packed each position whole, and it is below `n_sets`.
             let set = |position| unsafe { sets.get_unchecked::<usize>(position) };

@@ -86,3 +86,64 @@ impl<S: Simd> Sieve<S> {
         (g * g, h.max(self.min_h) + self.lambda)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::Gradients;
+    use super::super::cuts::best_cut;
+    use super::super::gain::{Bounds, Regulariser, tolerance};
+    use super::*;
+    use crate::params::Params;
+
+    fn scorer(total: Sums, reg_lambda: f64, min_child_weight: f64) -> Scorer {
+        let params = Params { reg_lambda, min_child_weight, ..Params::default() };
+        let gradients = Gradients {
+            rows: &[],
+            total,
+            n_sampled: 0,
+            even_h: None,
+            g_unit: 1.0,
+            h_unit: 1.0,
+            divisor: 1.0,
+            is_flat: false,
+            dispersion: 1.0,
+        };
+        Scorer { regulariser: Regulariser::new(&params, &gradients), total, bounds: Bounds::FREE }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
+
+        /// Whatever the size of the sums, from far under a unit of the sieve to the largest.
+        #[test]
+        fn a_cut_just_above_the_bar_is_found(
+            cells in prop::collection::vec((-1.0..1.0f64, 0.0..1.0f64), 3..40),
+            (g_bits, h_bits) in (20..56, 20..56),
+            mean in prop::sample::select(vec![0.0, 1.0]),
+            has_missing: bool,
+            lambda in prop::sample::select(vec![0.0, 1.0, 1e30]),
+            min_h in prop::sample::select(vec![0.0, 1.0]),
+        ) {
+            let whole = |value, bits| libm::ldexp(value, bits) as i64;
+            let rung = |&(g, h)| Sums { g: whole(g + mean, g_bits), h: whole(h, h_bits) + 1 };
+            let all: Vec<Sums> = cells.iter().map(rung).collect();
+            let (missing, rungs) = all.split_at(usize::from(has_missing));
+            let missing = Sums::of(missing);
+            let scorer = scorer(Sums::of(&all), libm::ldexp(lambda, h_bits), libm::ldexp(min_h, h_bits));
+            let score_at = |position: usize| {
+                let below = Sums::of(&rungs[..=position]);
+                scorer.split(below, 0).max(scorer.split(below + missing, 0))
+            };
+            let best = (0..rungs.len()).map(score_at).fold(0.0, f64::max);
+            if best > 0.0 {
+                let cut = best_cut(rungs, &scorer, missing, 0, best - tolerance(best) / 4.0);
+                let cut = cut.expect("the best cut passes the bar");
+                prop_assert_eq!(cut.score, score_at(cut.position));
+                prop_assert!(cut.score >= best - tolerance(best));
+            }
+        }
+    }
+}

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, wait
 import rboost
 from libraries import train_rboost, xgboost_params
 from rboost._dask.post import Post
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 from workloads import Workload, dense
 
 PARTITIONS_PER_WORKER = 4
@@ -85,10 +85,7 @@ def main():
             partial(train_rboost, work, data, 1),
             partial(train_xgboost, client, work, data),
         ]
-        # In turns, so that a slow spell of the machine falls on all alike.
-        runs = [[least_time(fit, 1) for fit in fits] for _ in range(options.repeats)]
-    alone, ours, theirs = np.min([[seconds for seconds, _ in run] for run in runs], axis=0)
-    (_, predict), (_, remote_predict), _ = runs[0]
+        (alone, predict), (ours, remote_predict), (theirs, _) = least_times(fits, options.repeats)
     assert np.array_equal(predict(local.X_test), remote_predict(local.X_test))
     print_header("", "rboost, local", "rboost on Dask", "xgboost.dask")
     times = alone, ours, theirs

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 
 import rboost
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 
 N_TRAIN, QUERY_ROWS, ROUNDS = 2000, 50, 20
 # Each metric with its objective, and XGBoost's names for the two.
@@ -56,7 +56,7 @@ def main():
         theirs = partial(
             xgboost.train, params, train, ROUNDS, evals=[(valid, "valid")], verbose_eval=False
         )
-        times = [1000 * least_time(fit, options.repeats)[0] / ROUNDS for fit in (ours, theirs)]
+        times = [1000 * time / ROUNDS for time, _ in least_times([ours, theirs], options.repeats)]
         print_row(metric, *(f"{time:.2f}" for time in times), f"{times[1] / times[0]:.1f}")
 
 

@@ -1,4 +1,4 @@
-"""The peak memory that a fit adds to 4M x 28 float32 values, or takes from batches. Needs Linux."""
+"""The peak memory that a fit adds to its float32 values, or takes from batches. Needs Linux."""
 
 import argparse
 import multiprocessing
@@ -12,6 +12,15 @@ import rboost
 from timing import print_header, print_row
 
 BATCH_ROWS = 250_000
+# Rows, columns, rounds and threads.
+SHAPES = [
+    (100_000, 28, 100, 2),
+    (1_000_000, 28, 100, 2),
+    (100_000, 280, 100, 2),
+    (100_000, 28, 1000, 2),
+    (20_000, 2000, 10, 2),
+    (20_000, 2000, 10, 64),
+]
 
 
 def megabytes(field, process="self"):
@@ -20,21 +29,22 @@ def megabytes(field, process="self"):
     return int(status.get(field, "0").split()[0]) / 1024  # A process that has ended has none.
 
 
-def rows(seed, n_rows):
+def rows(seed, n_rows, n_columns=28):
     random = np.random.default_rng(seed)
-    X = random.standard_normal((n_rows, 28), dtype=np.float32)
+    X = random.standard_normal((n_rows, n_columns), dtype=np.float32)
     signal = X[:, :10].sum(axis=1) + X[:, 0] * X[:, 1]
     return X, (signal > random.standard_normal(n_rows)).astype(np.float32)
 
 
-def added_by(library):
+def added_by(library, n_rows=4_000_000, n_columns=28, rounds=10, threads=2):
     from libraries import TRAINERS
     from workloads import Split, Workload
 
-    X, y = rows(0, 4_000_000)
+    X, y = rows(0, n_rows, n_columns)
+    work, data = Workload("", None, rounds=rounds), Split("logistic", X, y, None, None)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = megabytes("VmRSS")
-    TRAINERS[library](Workload("", None, rounds=10), Split("logistic", X, y, None, None), 2)
+    TRAINERS[library](work, data, threads)
     return megabytes("VmHWM") - before
 
 
@@ -45,8 +55,13 @@ def compare_libraries(processes):
 
     with processes.Pool(1, maxtasksperchild=1) as fresh_processes:
         added = fresh_processes.map(added_by, TRAINERS, chunksize=1)
+        own = fresh_processes.starmap(partial(added_by, "rboost"), SHAPES, chunksize=1)
     print_header("", *TRAINERS)
     print_row("MB added", *(f"{size:.0f}" for size in added))
+    print()
+    print_header("rows", "columns", "rounds", "threads", "MB added")
+    for shape, size in zip(SHAPES, own, strict=True):
+        print_row(*(f"{count:,}" for count in shape), f"{size:.0f}")
 
 
 def fit_from_batches(n_rows, cache_dir, tree_method):

@@ -15,7 +15,7 @@ from sklearn import metrics
 
 import rboost
 from rboost import objectives
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 
 ROUNDS = 100
 SETTINGS = {"learning_rate": 0.1, "max_depth": 6, "reg_lambda": 1, "min_child_weight": 1}
@@ -237,16 +237,17 @@ def train_xgboost(case, train, threads):
 def compare(case, path, options):
     """Print a row: the mean test losses over the splits, and the times on the first."""
     data = case.prepare(read(path))
-    losses, seconds = [], []
+    losses, first_fits = [], []
     for trainer in (train_rboost, train_xgboost):
         values = []
         for seed in range(options.splits):
             train, test = split(data, seed)
             fit = partial(trainer, case, train, options.threads)
             if seed == 0 and options.repeats:
-                seconds.append(least_time(fit, options.repeats)[0])
+                first_fits.append(fit)
             values.append(case.loss(test, fit()(test.X, base_margin=test.margin).astype(float)))
         losses.append(np.mean(values))
+    seconds = [time for time, _ in least_times(first_fits, options.repeats)]
     times = (
         [f"{time:.3f}" for time in seconds] + [f"{seconds[1] / seconds[0]:.1f}"] if seconds else []
     )

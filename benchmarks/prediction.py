@@ -15,7 +15,7 @@ from scipy import sparse
 
 import rboost
 from libraries import TRAINERS
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 from workloads import Workload, dense, from_folder, scattered
 
 LIBRARIES = ["rboost", "XGBoost", "hessboost", "LightGBM", "oneDAL"]
@@ -142,7 +142,9 @@ def compare(work, options):
         calls = {
             name: predict and job(name, predict, data.X_test) for name, predict in models.items()
         }
-        times = {name: least_time(call, options.repeats)[0] for name, call in calls.items() if call}
+        calls = {name: call for name, call in calls.items() if call}
+        timed = least_times(list(calls.values()), options.repeats)
+        times = {name: seconds for name, (seconds, _) in zip(calls, timed, strict=True)}
         if len(times) > 1:
             cells = [f"{1000 * times[name]:.3g}" if name in times else "" for name in names]
             own = times.pop("rboost")

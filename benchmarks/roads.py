@@ -9,7 +9,7 @@ import xgboost
 
 import rboost
 import rboost.xgboost
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 from workloads import dense
 
 SHARED = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6, "n_jobs": 2}
@@ -94,7 +94,7 @@ def main():
     print_header("seconds", "rboost", "XGBoost", "ratio")
     for name, *calls in roads():
         if re.search(options.only, name):
-            ours, theirs = (least_time(call, options.repeats)[0] for call in calls)
+            (ours, _), (theirs, _) = least_times(calls, options.repeats)
             print_row(name, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}")
 
 

@@ -1,14 +1,17 @@
-"""How a fit's time grows with its size, and shrinks with its threads."""
+"""How a fit's time grows with its size and shrinks with its threads, and the time to import."""
 
 import os
 import statistics
+import subprocess
+import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import rboost
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 from workloads import dense
 
 
@@ -42,8 +45,10 @@ def serial_share(wall, work, stolen):
     return (2 * wall - work - stolen) / work
 
 
-def seconds(data, **params):
-    return least_time(lambda: fit(data, n_jobs=2, **params), 2)[0]
+def import_seconds():
+    """What importing rboost adds to NumPy's import, in a new process."""
+    code = "import numpy, time; t = time.time(); import rboost; print(time.time() - t)"
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(10))
 
 
 def main():
@@ -61,11 +66,16 @@ def main():
         print_row(f"{method}, {len(data.y):,} x 28", f"{one / two:.2f}", f"{serial:.1%}")
 
     print()
-    base = seconds(small)
+    grown = {
+        "rows": partial(fit, large, n_jobs=2),
+        "columns": partial(fit, dense(100_000, 280), n_jobs=2),
+        "rounds": partial(fit, small, n_jobs=2, n_estimators=1000),
+    }
+    (base, _), *others = least_times([partial(fit, small, n_jobs=2), *grown.values()], 3)
     print_header("from 100k x 28 and 100 rounds, ten times the", "times as long")
-    print_row("rows", f"{seconds(large) / base:.1f}")
-    print_row("columns", f"{seconds(dense(100_000, 280)) / base:.1f}")
-    print_row("rounds", f"{seconds(small, n_estimators=1000) / base:.1f}")
+    for name, (seconds, _) in zip(grown, others, strict=True):
+        print_row(name, f"{seconds / base:.1f}")
+    print(f"\nThe import takes {1000 * import_seconds():.0f} ms after NumPy's.")
 
 
 if __name__ == "__main__":

@@ -2,19 +2,31 @@
 
 import time
 
-BUDGET_SECONDS = 2
+TURN_SECONDS, TURN_RUNS = 0.5, 10
+LONG_SECONDS = 6
 
 
-def least_time(call, repeats):
-    """The least of `repeats` runs, or of up to ten times as many while they are quick."""
+def least_times(calls, repeats):
+    """Each call's least time and its result, after `repeats` turns each, or one if it is long.
+
+    They take turns so that a slow spell of the machine falls on all alike.
+    """
+    timed = [take_turn(call) for call in calls]
+    for _ in range(repeats - 1):
+        for index, (seconds, result) in enumerate(timed):
+            if seconds < LONG_SECONDS:
+                timed[index] = min(seconds, take_turn(calls[index])[0]), result
+    return timed
+
+
+def take_turn(call):
+    """The least time of one run, or of several while they are quick, and the result."""
     time.sleep(0.2)  # Lets the last library's threads stop spinning.
     times = []
-    while len(times) < repeats or (len(times) < 10 * repeats and sum(times) < BUDGET_SECONDS / 2):
+    while len(times) < TURN_RUNS and sum(times) < TURN_SECONDS:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
-        if result is None or sum(times) > BUDGET_SECONDS * repeats:
-            break
     return min(times), result
 
 

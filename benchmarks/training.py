@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import mean_tweedie_deviance, ndcg_score
 
 from libraries import TRAINERS
-from timing import least_time, print_header, print_row
+from timing import least_times, print_header, print_row
 from workloads import GENERATED, from_folder
 
 EQUAL_LOSS = 1.01
@@ -36,11 +36,12 @@ def held_out_loss(data, predictions):
 def compare(work, threads, repeats):
     """Print a workload's row, and return rboost's ratio to the fastest peer of equal loss."""
     data = work.make()
-    results = {}
-    for name, train in TRAINERS.items():
-        seconds, predict = least_time(partial(train, work, data, threads), repeats)
-        if predict is not None:
-            results[name] = seconds, held_out_loss(data, predict(data.X_test))
+    timed = least_times([partial(fit, work, data, threads) for fit in TRAINERS.values()], repeats)
+    results = {
+        name: (seconds, held_out_loss(data, predict(data.X_test)))
+        for name, (seconds, predict) in zip(TRAINERS, timed, strict=True)
+        if predict is not None
+    }
     equal = {
         name: seconds
         for name, (seconds, loss) in results.items()

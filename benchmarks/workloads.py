@@ -106,6 +106,10 @@ GENERATED = [
     Workload("20k x 500", partial(dense, 20_000, 500)),
     Workload("10k x 2000", partial(dense, 10_000, 2000), rounds=30),
     Workload("1k x 20", partial(dense, 1000, 20)),
+    Workload("1k x 100", partial(dense, 1000, 100, 0)),
+    Workload("3k x 10, depth 3", partial(dense, 3000, 10, 0), depth=3),
+    Workload("100k x 10, depth 3", partial(dense, 100_000, 10), depth=3),
+    Workload("5k x 30, depth 12", partial(dense, 5000, 30, 0), depth=12),
     Workload("20k x 16, 26 classes", partial(dense, 20_000, 16, 26), rounds=30),
     Workload("sparse 200k x 10k", partial(scattered, 200_000, 10_000, 30), rounds=30),
 ]

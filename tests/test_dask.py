@@ -141,6 +141,13 @@ def test_any_partitioning(client, edges):
     assert_same_fit(client, X, SIGNAL, {"subsample": 0.6}, edges=edges)
 
 
+def test_a_chain_of_near_ties_is_settled_alike(client):
+    """Beside so large a step, the gains from noise are only a few ties apart."""
+    wide = np.random.default_rng(0).normal(size=(N_ROWS, 30))
+    y = 1e6 * (wide[:, 0] > 0) + 3 * SIGNAL
+    assert_same_fit(client, wide, y, {"reg_lambda": 0, "max_depth": 8, "n_estimators": 2})
+
+
 def test_a_worker_whose_rows_all_weigh_nothing(client):
     weights = (np.arange(N_ROWS) >= 1000) * WEIGHTS
     for objective in "huber", rboost.Objective(loss=lambda y, raw: np.abs(y - raw)):

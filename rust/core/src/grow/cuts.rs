@@ -1,8 +1,9 @@
-//! The best cut in one ordered run of sums. Every kind of split is found by this loop.
+//! The best cuts in one ordered run of sums. Every kind of split is found by this loop.
 
 use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*};
 
-use super::gain::{Scorer, tolerance};
+use super::contenders::{Candidate, Contenders, lowest_tie};
+use super::gain::Scorer;
 use super::sieve::Sieve;
 use crate::kernels::{Sums, is_widest, vectorized};
 
@@ -49,21 +50,34 @@ pub struct Cut {
     pub score: f64,
 }
 
-/// The first of the best cuts that score above `bar`.
-pub fn best_cut(
+impl Candidate for Cut {
+    fn score(&self) -> f64 {
+        self.score
+    }
+
+    fn rank(&self) -> usize {
+        self.position
+    }
+}
+
+/// The best of the cuts that score above `bar`.
+pub fn best_cuts(
     ladder: &(impl Ladder + ?Sized),
     scorer: &Scorer,
     missing: Sums,
     monotone: i8,
     bar: f64,
-) -> Option<Cut> {
+) -> Contenders<Cut> {
+    let mut found = Contenders::default();
+    let best = &mut found;
     vectorized!(simd => match scorer.is_plain(monotone) {
-        true => CutSearch::<_, true>::new(simd, scorer, missing, monotone, bar).run(ladder),
-        false => CutSearch::<_, false>::new(simd, scorer, missing, monotone, bar).run(ladder),
-    })
+        true => ladder.climb(&mut CutSearch::<_, true>::new(simd, scorer, missing, monotone, bar, best)),
+        false => ladder.climb(&mut CutSearch::<_, false>::new(simd, scorer, missing, monotone, bar, best)),
+    });
+    found
 }
 
-pub struct CutSearch<S: Simd, const PLAIN: bool> {
+pub struct CutSearch<'a, S: Simd, const PLAIN: bool> {
     simd: S,
     scorer: Scorer,
     missing: Sums,
@@ -72,25 +86,27 @@ pub struct CutSearch<S: Simd, const PLAIN: bool> {
     /// The sums of the rungs so far, in every lane.
     g: i64x8<S>,
     h: i64x8<S>,
-    /// What a cut must exceed to become the best.
+    /// What a cut must exceed to contend.
     bar: f64,
-    best: Option<Cut>,
+    /// Borrowed, so that the rest can stay in registers.
+    best: &'a mut Contenders<Cut>,
     sieve: Sieve<S>,
 }
 
-impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
+impl<'a, S: Simd, const PLAIN: bool> CutSearch<'a, S, PLAIN> {
     #[inline(always)]
-    fn new(simd: S, &scorer: &Scorer, missing: Sums, monotone: i8, bar: f64) -> Self {
+    fn new(
+        simd: S,
+        &scorer: &Scorer,
+        missing: Sums,
+        monotone: i8,
+        bar: f64,
+        best: &'a mut Contenders<Cut>,
+    ) -> Self {
         let zero = i64x8::splat(simd, 0);
         let sieve = Sieve::new(simd, &scorer, missing, bar);
         let (g, h) = (zero, zero);
-        Self { simd, scorer, missing, monotone, n_rungs: 0, g, h, bar, best: None, sieve }
-    }
-
-    #[inline(always)]
-    fn run(mut self, ladder: &(impl Ladder + ?Sized)) -> Option<Cut> {
-        ladder.climb(&mut self);
-        self.best
+        Self { simd, scorer, missing, monotone, n_rungs: 0, g, h, bar, best, sieve }
     }
 
     /// [`Self::push`] for less than a block.
@@ -135,12 +151,15 @@ impl<S: Simd, const PLAIN: bool> CutSearch<S, PLAIN> {
         scores = is_tied.select(f64x8::splat(simd, f64::NEG_INFINITY), scores);
         let score = scores.reduce_max();
         if score > self.bar {
-            let is_best = scores.simd_ge(score - tolerance(score));
-            let lane = is_best.to_bitmask().trailing_zeros() as usize % LANES;
-            // The lane's own score, which does not depend on the rungs that share its block.
-            let (below, score) = (Sums { g: g[lane], h: h[lane] }, scores[lane]);
-            self.best = Some(Cut { position: first + lane, below, score });
-            self.bar = score + tolerance(score);
+            let is_best = scores.simd_ge(lowest_tie(score)) & scores.simd_gt(self.bar);
+            let mut lanes = is_best.to_bitmask();
+            while lanes != 0 {
+                let lane = lanes.trailing_zeros() as usize % LANES;
+                let below = Sums { g: g[lane], h: h[lane] };
+                self.best.offer(Cut { position: first + lane, below, score: scores[lane] });
+                lanes &= lanes - 1;
+            }
+            self.bar = score;
             self.sieve.set_bar(self.bar);
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Gradients;
+use super::contenders::Contenders;
 use super::features::FeatureSet;
 use super::histogram::{Builder, Histogram};
 use super::rows;
@@ -77,7 +78,7 @@ struct Family<'f, 'a> {
     gradients: [Cow<'a, [Sums]>; 2],
 }
 
-type Outcome<'a> = [(Option<Split>, Kept<'a>); 2];
+type Outcome<'a> = [(Contenders<Split>, Kept<'a>); 2];
 
 impl<'a> Finder<'a> {
     pub fn new(
@@ -130,7 +131,7 @@ impl<'a> Finder<'a> {
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
         let mut children = rows.map(|rows| Holding { rows, kept: Vec::new(), ticket: None });
-        let mut best = [None, None];
+        let mut best: [Contenders<Split>; 2] = Default::default();
         if requests.iter().any(Option::is_some) {
             for (child, request) in children.iter_mut().zip(&requests) {
                 let has_future = request.as_ref().is_some_and(|request| request.has_future);
@@ -138,15 +139,16 @@ impl<'a> Finder<'a> {
                 child.ticket = (has_future && has_room).then(|| self.tickets.clone());
             }
             for outcome in self.search_groups(kept, routes, &children, &requests)? {
-                for ((child, best), (split, kept)) in
+                for ((child, best), (splits, kept)) in
                     children.iter_mut().zip(&mut best).zip(outcome)
                 {
-                    *best = best.take().into_iter().chain(split).reduce(Split::better);
+                    best.extend(splits);
                     child.kept.push(kept);
                 }
             }
         }
-        let ([left, right], [left_split, right_split]) = (children, best);
+        let ([left, right], [left_split, right_split]) =
+            (children, best.map(Contenders::into_winner));
         Ok([
             Found { holding: left, split: left_split },
             Found { holding: right, split: right_split },

@@ -6,6 +6,7 @@
 
 mod approx;
 mod categorical;
+mod contenders;
 mod cuts;
 mod features;
 mod finder;

@@ -90,8 +90,9 @@ impl<'a> PooledFinder<'a> {
                 scan.offer_histogram(feature, &tallies[1][offset..][..feature.n_codes()], 1.0);
             }
         }
-        let tallies = (request.has_future && scan.best.is_some()).then_some(tallies);
-        Found { holding: Holding { rows, tallies }, split: scan.best }
+        let split = scan.best.into_winner();
+        let tallies = (request.has_future && split.is_some()).then_some(tallies);
+        Found { holding: Holding { rows, tallies }, split }
     }
 }
 

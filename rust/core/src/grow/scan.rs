@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::categorical::LevelOrder;
-use super::cuts::{Cut, Ladder, best_cut};
+use super::contenders::{Contenders, lowest_tie};
+use super::cuts::{Cut, Ladder, best_cuts};
 use super::features::FeatureSet;
 use super::gain::{Scorer, tolerance};
 use super::occupied::Occupied;
@@ -46,23 +47,22 @@ impl Floor {
 /// The search for one node's best split among the features that it is offered.
 pub struct Scan<'a> {
     pub query: &'a Query<'a>,
-    pub best: Option<Split>,
+    pub best: Contenders<Split>,
     spare_codes: Vec<u32>,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(query: &'a Query<'a>) -> Self {
-        Self { query, best: None, spare_codes: Vec::new() }
+        Self { query, best: Contenders::default(), spare_codes: Vec::new() }
     }
 
     pub fn wants(&self, feature: &Feature) -> bool {
         self.query.features.contains(feature.index)
     }
 
-    /// The score that a split on `feature` must exceed to become the best.
+    /// The score that a split on `feature` must exceed to contend.
     pub fn bar_for(&self, feature: &Feature) -> f64 {
-        let floor = self.query.floor.get();
-        self.best.as_ref().map_or(floor, |best| best.bar_for(feature.index).max(floor))
+        self.best.bar_for(feature.index).max(self.query.floor.get())
     }
 
     /// Whether the rows without a feature's `common` code are too light for any split on it.
@@ -92,24 +92,23 @@ impl<'a> Scan<'a> {
         present: &(impl Ladder + ?Sized),
         missing: Sums,
     ) {
-        let bar = self.bar_for(feature);
-        let found = match feature.scale {
-            Scale::Levels(_) => self.by_levels(feature, present, missing, bar),
-            _ => self.by_threshold(feature, present, missing, bar),
-        };
-        if let Some(split) = found {
-            self.query.floor.raise_toward(split.score);
-            self.best = Some(split);
+        match feature.scale {
+            Scale::Levels(_) => self.by_levels(feature, present, missing),
+            _ => self.by_threshold(feature, present, missing),
         }
     }
 
+    fn enter(&mut self, split: Split) {
+        self.query.floor.raise_toward(split.score);
+        self.best.offer(split);
+    }
+
     fn by_threshold(
-        &self,
+        &mut self,
         feature: &Arc<Feature>,
         present: &(impl Ladder + ?Sized),
         missing: Sums,
-        bar: f64,
-    ) -> Option<Split> {
+    ) {
         let scorer = &self.query.scorer;
         let monotone = self.query.params.monotone(feature.index);
         let split = |rule, missing_left, left, score| Split {
@@ -119,37 +118,38 @@ impl<'a> Scan<'a> {
             left,
             score,
         };
-        // Missing against present has the lowest threshold, so it wins any tie.
-        let apart =
-            (!missing.is_empty()).then(|| scorer.split(missing, 0)).filter(|&score| score > bar);
-        let bar = apart.map_or(bar, |score| score + tolerance(score));
-        let cut = best_cut(present, scorer, missing, monotone, bar).and_then(
-            |Cut { position, below, score }| {
-                let mut above =
-                    (position + 1..present.len()).map(|position| present.rung(position));
-                let (next_code, _) = above.find(|(_, sums)| !sums.is_empty())?;
-                let (threshold, first_right) =
-                    feature.scale.threshold(present.rung(position).0, next_code);
-                let missing_left = (!missing.is_empty())
-                    .then(|| scorer.split(below + missing, monotone) >= score - tolerance(score));
-                let left = if missing_left == Some(true) { below + missing } else { below };
-                Some(split(Rule::Below { threshold, first_right }, missing_left, left, score))
-            },
-        );
-        cut.or_else(|| apart.map(|score| split(Rule::MISSING_APART, Some(true), missing, score)))
+        // Missing against present has the lowest threshold, so it goes first.
+        let apart = (!missing.is_empty()).then(|| scorer.split(missing, 0));
+        if let Some(score) = apart.filter(|&score| score > self.bar_for(feature)) {
+            self.enter(split(Rule::MISSING_APART, Some(true), missing, score));
+        }
+        let cuts = best_cuts(present, scorer, missing, monotone, self.bar_for(feature));
+        for Cut { position, below, score } in cuts {
+            let mut above = (position + 1..present.len()).map(|position| present.rung(position));
+            // With no present row on one side, a cut is the split above once more.
+            let next = above.find(|(_, sums)| !sums.is_empty()).filter(|_| !below.is_empty());
+            let Some((next_code, _)) = next else { continue };
+            let (threshold, first_right) =
+                feature.scale.threshold(present.rung(position).0, next_code);
+            let missing_left = (!missing.is_empty())
+                .then(|| scorer.split(below + missing, monotone) >= lowest_tie(score));
+            let left = if missing_left == Some(true) { below + missing } else { below };
+            self.enter(split(Rule::Below { threshold, first_right }, missing_left, left, score));
+        }
     }
 
     fn by_levels(
-        &self,
+        &mut self,
         feature: &Arc<Feature>,
         present: &(impl Ladder + ?Sized),
         missing: Sums,
-        bar: f64,
-    ) -> Option<Split> {
-        let order = LevelOrder::new(present, missing, self.query, bar)?;
-        let Cut { position, below, score } =
-            best_cut(&order.sums[..], &self.query.scorer, Sums::ZERO, 0, bar)?;
-        let (rule, missing_left) = order.rule(position);
-        Some(Split { feature: feature.clone(), rule, missing_left, left: below, score })
+    ) {
+        let bar = self.bar_for(feature);
+        let Some(order) = LevelOrder::new(present, missing, self.query, bar) else { return };
+        let cuts = best_cuts(&order.sums[..], &self.query.scorer, Sums::ZERO, 0, bar);
+        for Cut { position, below, score } in cuts {
+            let (rule, missing_left) = order.rule(position);
+            self.enter(Split { feature: feature.clone(), rule, missing_left, left: below, score });
+        }
     }
 }

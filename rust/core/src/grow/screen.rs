@@ -82,7 +82,7 @@ impl<'a> Screen<'a> {
         // The likely winner goes first, so that the others need not be scanned.
         let lanes = || 0..self.features.len();
         let top = bounds.into_iter().fold(f64::MIN, f64::max);
-        let leaders = lanes().filter(|&lane| bounds[lane] >= top - tolerance(top));
+        let leaders = lanes().filter(|&lane| bounds[lane] == top);
         let leader = leaders.min_by_key(|&lane| self.features[lane].index);
         for lane in leader.into_iter().chain(lanes().filter(|&lane| Some(lane) != leader)) {
             let feature = self.features[lane];
@@ -146,7 +146,8 @@ impl<'a> Screen<'a> {
             for ((lane, feature), best) in (block * LANES..).zip(features).zip(best) {
                 if scan.wants(feature) {
                     // A monotone feature's formula rounds differently.
-                    bounds[lane] = best + tolerance(best) / 4.0;
+                    let is_monotone = scan.query.params.monotone(feature.index) != 0;
+                    bounds[lane] = if is_monotone { best + tolerance(best) } else { best };
                 }
             }
         }

@@ -93,9 +93,9 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::super::Gradients;
-    use super::super::cuts::best_cut;
-    use super::super::gain::{Bounds, Regulariser, tolerance};
+    use super::super::gain::{Bounds, Regulariser};
     use super::*;
+    use crate::kernels::vectorized;
     use crate::params::Params;
 
     fn scorer(total: Sums, reg_lambda: f64, min_child_weight: f64) -> Scorer {
@@ -119,7 +119,7 @@ mod tests {
 
         /// Whatever the size of the sums, from far under a unit of the sieve to the largest.
         #[test]
-        fn a_cut_just_above_the_bar_is_found(
+        fn a_cut_just_above_the_bar_gets_through(
             cells in prop::collection::vec((-1.0..1.0f64, 0.0..1.0f64), 3..40),
             (g_bits, h_bits) in (20..56, 20..56),
             mean in prop::sample::select(vec![0.0, 1.0]),
@@ -137,12 +137,17 @@ mod tests {
                 let below = Sums::of(&rungs[..=position]);
                 scorer.split(below, 0).max(scorer.split(below + missing, 0))
             };
-            let best = (0..rungs.len()).map(score_at).fold(0.0, f64::max);
-            if best > 0.0 {
-                let cut = best_cut(rungs, &scorer, missing, 0, best - tolerance(best) / 4.0);
-                let cut = cut.expect("the best cut passes the bar");
-                prop_assert_eq!(cut.score, score_at(cut.position));
-                prop_assert!(cut.score >= best - tolerance(best));
+            let best = (0..rungs.len()).max_by(|&a, &b| score_at(a).total_cmp(&score_at(b))).unwrap();
+            let mut blocks = vec![[Sums::ZERO; LANES]; best / LANES + 1];
+            blocks.as_flattened_mut().iter_mut().zip(rungs).for_each(|(cell, &rung)| *cell = rung);
+            let last_verdict = |bar: f64| vectorized!(simd => {
+                let mut sieve = Sieve::new(simd, &scorer, missing, bar);
+                blocks.iter().map(|block| sieve.push(block)).fold(None, |_, verdict| verdict)
+            });
+            if score_at(best) > 0.0 {
+                let before = Sums::of(&rungs[..best / LANES * LANES]);
+                prop_assert_eq!(last_verdict(score_at(best).next_down()), Some(before));
+                prop_assert_eq!(last_verdict(1e300), None);
             }
         }
     }

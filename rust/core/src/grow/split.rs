@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::gain::tolerance;
+use super::contenders::Candidate;
 use crate::data::binned::Feature;
 use crate::kernels::Sums;
 
@@ -29,17 +29,17 @@ impl Rule {
     pub const MISSING_APART: Self = Self::Below { threshold: f64::NEG_INFINITY, first_right: 0 };
 }
 
+impl Candidate for Split {
+    fn score(&self) -> f64 {
+        self.score
+    }
+
+    fn rank(&self) -> usize {
+        self.feature.index
+    }
+}
+
 impl Split {
-    /// The score that a split on `feature` must exceed to be better. Ties go to the lower feature.
-    pub fn bar_for(&self, feature: usize) -> f64 {
-        let slack = tolerance(self.score);
-        self.score + if feature < self.feature.index { -slack } else { slack }
-    }
-
-    pub fn better(self, other: Self) -> Self {
-        if other.score > self.bar_for(other.feature.index) { other } else { self }
-    }
-
     /// Whether the two sides are in the order of the feature's values.
     pub fn is_ordered(&self) -> bool {
         matches!(self.rule, Rule::Below { first_right: 1.., .. })

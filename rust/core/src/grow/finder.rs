@@ -231,7 +231,7 @@ impl<'a> Finder<'a> {
                 continue;
             }
             let mut histogram = ready[side].take().map_or_else(|| build(side), Ok)?;
-            builder.offer(&mut histogram, rows(side).len(), &mut scan);
+            builder.offer(&mut histogram, &mut scan);
             // Summing a few rows costs less than a subtraction.
             let is_large = builder.cost(rows(side).len()) > builder.group.n_slots / 2;
             let keeps = is_large && family.children[side].ticket.is_some();

@@ -157,12 +157,11 @@ impl<'a> Builder<'a> {
         Ok(merged.expect("some helper took a piece"))
     }
 
-    /// Offers to `scan` each feature's bins, for a node of `n_rows`.
-    pub fn offer(&self, histogram: &mut Histogram, n_rows: usize, scan: &mut Scan) {
-        let share = n_rows as f64 / self.gradients.len() as f64;
+    /// Offers to `scan` each feature's bins.
+    pub fn offer(&self, histogram: &mut Histogram, scan: &mut Scan) {
         let Query { scorer, features, .. } = scan.query;
         self.unpack(histogram, scorer.total, features, |feature, sums| {
-            scan.offer_histogram(feature, sums, share);
+            scan.offer_histogram(feature, sums);
         });
     }
 

@@ -16,7 +16,6 @@ mod gradients;
 mod grower;
 mod histogram;
 mod leaves;
-mod occupied;
 mod pooled;
 mod prune;
 mod rows;

@@ -86,8 +86,7 @@ impl<'a> PooledFinder<'a> {
         let mut scan = Scan::new(&request.query);
         for &(feature, offset) in &self.features {
             if scan.wants(feature) {
-                // The team's share of the rows is not known here, and would change only the speed.
-                scan.offer_histogram(feature, &tallies[1][offset..][..feature.n_codes()], 1.0);
+                scan.offer_histogram(feature, &tallies[1][offset..][..feature.n_codes()]);
             }
         }
         let split = scan.best.into_winner();

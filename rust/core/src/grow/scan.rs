@@ -8,7 +8,6 @@ use super::contenders::{Contenders, lowest_tie};
 use super::cuts::{Cut, Ladder, best_cuts};
 use super::features::FeatureSet;
 use super::gain::{Scorer, tolerance};
-use super::occupied::Occupied;
 use super::split::{Rule, Split};
 use crate::data::binned::{Feature, Scale};
 use crate::kernels::Sums;
@@ -48,12 +47,11 @@ impl Floor {
 pub struct Scan<'a> {
     pub query: &'a Query<'a>,
     pub best: Contenders<Split>,
-    spare_codes: Vec<u32>,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(query: &'a Query<'a>) -> Self {
-        Self { query, best: Contenders::default(), spare_codes: Vec::new() }
+        Self { query, best: Contenders::default() }
     }
 
     pub fn wants(&self, feature: &Feature) -> bool {
@@ -71,19 +69,13 @@ impl<'a> Scan<'a> {
         ((total.h - common.h) as f64) < regulariser.min_h
     }
 
-    /// Offers a feature by a sum for each of its codes. The node has this `share` of all rows.
-    pub fn offer_histogram(&mut self, feature: &Arc<Feature>, sums: &[Sums], share: f64) {
+    /// Offers a feature by a sum for each of its codes.
+    pub fn offer_histogram(&mut self, feature: &Arc<Feature>, sums: &[Sums]) {
         if self.is_hopeless(sums[feature.common as usize]) {
             return;
         }
         let (present, missing) = sums.split_at(feature.n_bins());
-        let missing = missing.first().copied().unwrap_or_default();
-        if !Occupied::is_worth_it((share * feature.n_uncommon as f64) as usize, present.len()) {
-            return self.offer(feature, present, missing);
-        }
-        let mut codes = std::mem::take(&mut self.spare_codes);
-        self.offer(feature, &Occupied::new(present, &mut codes), missing);
-        self.spare_codes = codes;
+        self.offer(feature, present, missing.first().copied().unwrap_or_default());
     }
 
     pub fn offer(

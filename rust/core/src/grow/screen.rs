@@ -94,7 +94,7 @@ impl<'a> Screen<'a> {
             }
         }
         if let Some(others) = &self.others {
-            others.offer(&mut others.sum(rows), rows.len(), scan);
+            others.offer(&mut others.sum(rows), scan);
         }
     }
 

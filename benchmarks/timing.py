@@ -3,18 +3,18 @@
 import time
 
 TURN_SECONDS, TURN_RUNS = 0.5, 10
-LONG_SECONDS = 6
+BUDGET_SECONDS = 10
 
 
 def least_times(calls, repeats):
-    """Each call's least time and its result, after `repeats` turns each, or one if it is long.
+    """Each call's least time and its result, after `repeats` turns each, or fewer if it is long.
 
     They take turns so that a slow spell of the machine falls on all alike.
     """
     timed = [take_turn(call) for call in calls]
-    for _ in range(repeats - 1):
+    for n_turns in range(1, repeats):
         for index, (seconds, result) in enumerate(timed):
-            if seconds < LONG_SECONDS:
+            if n_turns * seconds < BUDGET_SECONDS:
                 timed[index] = min(seconds, take_turn(calls[index])[0]), result
     return timed
 

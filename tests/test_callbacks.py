@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from random_problems import assert_same_model, regression
 from rboost import Booster, _progress
 from rboost.callbacks import Callback, Checkpoint, LearningRateScheduler, TimeLimit
 
@@ -157,3 +158,14 @@ for name in ("RBoostRegressor", "plot"):
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert 'pip install "rboost[sklearn]"' in printed
     assert 'pip install "rboost[plot]"' in printed
+
+
+@pytest.mark.parametrize("n_rows", [50, 3000])
+def test_unwatched_rounds_give_the_model_of_watched_ones(n_rows, rng):
+    """Without a callback, brief rounds go to the engine several at a time."""
+    X, y = regression(rng, n_rows)
+    params = {"n_estimators": 203, "max_depth": 2, "subsample": 0.8}
+    seen = []
+    watched = Booster(**params).fit(X, y, callbacks=[lambda s: seen.append(s.n_rounds)])
+    assert seen == list(range(1, 204))
+    assert_same_model(Booster(**params).fit(X, y), watched)

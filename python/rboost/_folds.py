@@ -38,10 +38,10 @@ class Folds:
         self._apply = apply
         self._is_brief = False
 
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float, is_watched: bool) -> None:
         def timed_step(run: Run) -> float:
             began = time.perf_counter()
-            run.step(learning_rate)
+            run.step(learning_rate, is_watched)
             return time.perf_counter() - began
 
         apply = self._apply if self._is_brief else _in_turn

@@ -71,9 +71,9 @@ class Learner:
         """Return the model as it stands."""
         return Origin(self._trainer.model(), self._schema)
 
-    def round(self, learning_rate: float) -> _core.Model:
-        """Add a round, and return it alone."""
-        return self._trainer.round(learning_rate)
+    def rounds(self, learning_rate: float, count: int) -> _core.Model:
+        """Add rounds, and return the last alone."""
+        return self._trainer.rounds(learning_rate, count)
 
     def scores(self) -> Floats:
         """Return the rows' raw scores."""

@@ -28,8 +28,8 @@ class Steppable(Protocol):
     history: History
     stopping: Stopping
 
-    def step(self, learning_rate: float) -> None:
-        """Add a round, and measure it."""
+    def step(self, learning_rate: float, is_watched: bool) -> None:
+        """Add a round, and measure it. Unless `is_watched`, it may add several."""
 
     def best_gain(self) -> float:
         """Find the largest gain among the last round's splits."""
@@ -134,6 +134,7 @@ class Loop:
         """Go on until the round count, the stopping rule or a callback ends the fit."""
         state = State(run, snapshot, self._began)
         before_round, after_round = self._hooks["before_round"], self._hooks["after_round"]
+        is_watched = any(self._hooks.values())
         for hook in self._hooks["before_fit"]:
             hook(state)
         with closing(Progress(state, run.params.verbose)) as progress:
@@ -142,7 +143,7 @@ class Loop:
                 state.iteration = run.n_rounds
                 for hook in before_round:
                     hook(state)
-                run.step(_rate(state) if before_round or after_round else state.learning_rate)
+                run.step(_rate(state) if is_watched else state.learning_rate, is_watched)
                 for hook in after_round:
                     answer = hook(state)
                     # Only True stops: a lambda may return any value by accident.

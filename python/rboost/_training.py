@@ -1,11 +1,13 @@
 """One fit, a round at a time."""
 
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from rboost import _core
 from rboost._arrays import is_dask
+from rboost._custom import Objective
 from rboost._dataset import Dataset
 from rboost._evaluation import Evaluation
 from rboost._fitted import Fitted, History
@@ -19,6 +21,9 @@ _Part = TypeVar("_Part", Learner, Evaluation)
 
 class Run:
     """A fit in progress. `params` are checked ones, and `previous` is the fit to resume."""
+
+    # Rounds that nothing watches go to the engine together, about this long at a time.
+    _STRIDE_SECONDS = 0.005
 
     def __init__(
         self,
@@ -38,6 +43,9 @@ class Run:
         origin = self._learner.origin()
         self.n_rounds = origin.model.n_rounds
         self._last_round = origin.model.last_round()
+
+        self._may_stride = not eval_sets and not isinstance(objective, Objective)
+        self._stride = 1
 
         self.evaluations: dict[str, Evaluation] = {}
         self.history: History = {}
@@ -60,13 +68,19 @@ class Run:
                     f"n_estimators={params.n_estimators} counts those too. Raise it to train on"
                 )
 
-    def step(self, learning_rate: float) -> None:
-        """Add a round, and measure it."""
-        self._last_round = self._learner.round(learning_rate)
+    def step(self, learning_rate: float, is_watched: bool) -> None:
+        """Add a round, and measure it. Unless `is_watched`, add several if they are brief."""
+        began, count = (
+            time.perf_counter(),
+            min(self._stride, self.params.n_estimators - self.n_rounds),
+        )
+        self._last_round = self._learner.rounds(learning_rate, count)
+        if self._may_stride and not is_watched:
+            self._stride = 1 + int(count * self._STRIDE_SECONDS / (time.perf_counter() - began))
         for name, evaluation in self.evaluations.items():
             self._record(name, evaluation.advance(self._last_round))
         self.stopping.observe(self.n_rounds, self._watched)
-        self.n_rounds += 1
+        self.n_rounds += count
 
     def best_gain(self) -> float:
         """Find the largest gain among the last round's splits."""

@@ -17,6 +17,8 @@ from rboost._training import Run
 class ClusterRun(Run):
     """A `Run` whose `Learner` or `Evaluation` for Dask data is a twin on each of its workers."""
 
+    _STRIDE_SECONDS = 0.0  # Each round must come back, or a lost worker could not be rebuilt.
+
     def __init__(
         self, resources: ExitStack, params: Parameters, train: Dataset, *rest: Any
     ) -> None:
@@ -66,8 +68,8 @@ class _RemoteLearner(_Remote):
         assert self._origin is not None
         return self._origin
 
-    def round(self, learning_rate: float) -> _core.Model:
-        last_round: _core.Model = self._call("round", learning_rate)
+    def rounds(self, learning_rate: float, count: int) -> _core.Model:
+        last_round: _core.Model = self._call("rounds", learning_rate, count)
         self._keep(last_round)
         return last_round
 

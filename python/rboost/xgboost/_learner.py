@@ -78,7 +78,7 @@ class Learner:
         trainer, self._trainer = self._trainer, None  # One that fails cannot go on.
         if trainer is None or not _are_same(key, self._run_key):
             trainer, self._run_key = self._start(data, params, derivatives is not None), key
-        trainer.round(learning_rate(params))
+        trainer.rounds(learning_rate(params), 1)
         self._trainer, self.model = trainer, trainer.model()
 
     def inputs(self, data: DMatrix) -> tuple[Table, Floats | None]:

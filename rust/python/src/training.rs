@@ -62,9 +62,9 @@ impl Trainer {
         trainer.map(Self).map_err(raise)
     }
 
-    /// Adds a round, and returns it alone.
-    fn round(&mut self, py: Python, learning_rate: f64) -> PyResult<Model> {
-        py.detach(|| self.0.round(learning_rate)).map_err(raise)?;
+    /// Adds `count` rounds, and returns the last alone.
+    fn rounds(&mut self, py: Python, learning_rate: f64, count: usize) -> PyResult<Model> {
+        py.detach(|| self.0.rounds(learning_rate, count)).map_err(raise)?;
         Ok(Model::new(self.0.model().last_round()))
     }
 

@@ -210,6 +210,12 @@ impl Trainer {
         )
     }
 
+    /// Adds `count` rounds. Several go to the pool together, since a hand-over can outlast a round.
+    pub fn rounds(&mut self, learning_rate: f64, count: usize) -> Result<()> {
+        let threads = self.problem.threads.only_if(count > 1).clone();
+        threads.run(|| (0..count).try_for_each(|_| self.round(learning_rate)))
+    }
+
     /// Each output's tree, and whether it grew without curvature.
     fn grow_trees(&mut self) -> Result<Vec<(Grown, bool)>> {
         let Problem { data, targets, objective, params, threads } = &self.problem;

@@ -70,10 +70,8 @@ class Run:
 
     def step(self, learning_rate: float, is_watched: bool) -> None:
         """Add a round, and measure it. Unless `is_watched`, add several if they are brief."""
-        began, count = (
-            time.perf_counter(),
-            min(self._stride, self.params.n_estimators - self.n_rounds),
-        )
+        count = min(self._stride, self.params.n_estimators - self.n_rounds)
+        began = time.perf_counter()
         self._last_round = self._learner.rounds(learning_rate, count)
         if self._may_stride and not is_watched:
             self._stride = 1 + int(count * self._STRIDE_SECONDS / (time.perf_counter() - began))

@@ -15,9 +15,12 @@ use super::scan::Scan;
 use super::sorted::offer_column;
 use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Store};
+use crate::error::Result;
+use crate::kernels::gather::Picks;
 use crate::kernels::histogram::ByteRows;
 use crate::kernels::network::sort_lanes;
 use crate::kernels::{Sums, vectorized};
+use crate::threads::Threads;
 
 const WIDTH: usize = ByteRows::MAX_WIDTH;
 /// A row's position in its node must fit a byte.
@@ -70,9 +73,9 @@ impl<'a> Screen<'a> {
     }
 
     /// Offers to `scan` the features that could have the best split of `rows`.
-    pub fn offer(&self, rows: &[u32], scan: &mut Scan) {
+    pub fn offer(&self, rows: &[u32], scan: &mut Scan) -> Result<()> {
         let mut gradients = [Sums::ZERO; MAX_ROWS];
-        gradients.iter_mut().zip(rows).for_each(|(own, &row)| *own = self.gradients[row as usize]);
+        Picks::new(self.gradients, rows).copy_to(&mut gradients);
         let (ranks, bounds) = vectorized!(simd => {
             let ranks = self.sort(simd, rows);
             let bounds = self.bounds(simd, &ranks, &gradients, scan);
@@ -94,8 +97,9 @@ impl<'a> Screen<'a> {
             }
         }
         if let Some(others) = &self.others {
-            others.offer(&mut others.sum(rows), scan);
+            others.offer(&mut others.build(rows, Threads::serial())?, scan);
         }
+        Ok(())
     }
 
     #[inline(always)]

@@ -18,6 +18,7 @@ use crate::threads::Threads;
 
 /// Up to this many cuts for each vector lane, comparing with all of them beats a search.
 const COMPARES_PER_LANE: usize = 4;
+/// Rows are ranked so many at a time, so that a short block clears little scratch space.
 const TILE_ROWS: usize = 128;
 /// The set that has no rows.
 const EMPTY: usize = 0;

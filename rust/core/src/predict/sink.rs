@@ -32,7 +32,7 @@ impl End for u16 {
     /// also spares the bounds checks.
     #[inline(always)]
     fn indexes(four: &[Self; 4], count: usize) -> [usize; 4] {
-        let word = u64::from_le(bytemuck::cast(four.map(u16::to_le)));
+        let word: u64 = bytemuck::cast(*four);
         [0, 16, 32, 48].map(|shift| (word >> shift) as usize & (count - 1))
     }
 }

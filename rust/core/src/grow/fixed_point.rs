@@ -91,30 +91,48 @@ impl Scales {
     /// Turns each cell into [`Sums`]. `fill(first row, weights)` sets a tile's weights in the
     /// sample, which start at 1.
     #[inline(always)]
-    pub fn quantise(&self, cells: &mut [Derivatives], fill: impl Fn(usize, &mut [f64])) -> Sampled {
-        vectorized!({
-            let &Self { g: g_scale, h: h_scale, is_flat } = self;
-            let (mut total, mut count, mut h_bits) = (Sums::ZERO, 0, 0);
-            let mut squares = [0.0; TILE_ROWS];
-            for (tile, cells) in cells.chunks_mut(TILE_ROWS).enumerate() {
-                let mut weights = [1.0; TILE_ROWS];
-                fill(tile * TILE_ROWS, &mut weights[..cells.len()]);
-                for ((cell, square), &weight) in cells.iter_mut().zip(&mut squares).zip(&weights) {
-                    let is_sampled = weight > 0.0;
-                    let raw_g = only_if(is_sampled, cell.g);
-                    let raw_h = only_if(!is_flat, cell.h.abs()) + f64::from(is_flat);
-                    let (g, h) = (weight * raw_g * g_scale, weight * raw_h * h_scale);
-                    let h = only_if(is_sampled, if h > 1.0 { h } else { 1.0 });
-                    let sums = Sums { g: round_to_i64(g), h: round_to_i64(h) };
-                    *square += g * (raw_g * g_scale);
-                    total += sums;
-                    count += u64::from(is_sampled);
-                    h_bits |= sums.h;
-                    *cell = bytemuck::cast(sums);
-                }
-            }
-            Sampled { total, count, squares: squares.iter().sum(), h_bits, _padding: 0 }
+    pub fn quantise(
+        &self,
+        cells: &mut [Derivatives],
+        fill: Option<impl Fn(usize, &mut [f64])>,
+    ) -> Sampled {
+        vectorized!(match fill.is_none() && !self.is_flat {
+            true => self.convert::<true>(cells, &fill),
+            false => self.convert::<false>(cells, &fill),
         })
+    }
+
+    /// With `PLAIN`, every row has a weight of 1 and its own hessian.
+    #[inline(always)]
+    fn convert<const PLAIN: bool>(
+        &self,
+        cells: &mut [Derivatives],
+        fill: &Option<impl Fn(usize, &mut [f64])>,
+    ) -> Sampled {
+        let (g_scale, h_scale, is_flat) = (self.g, self.h, !PLAIN && self.is_flat);
+        let (mut total, mut count, mut h_bits) = (Sums::ZERO, 0, 0);
+        let mut squares = [0.0; TILE_ROWS];
+        for (tile, cells) in cells.chunks_mut(TILE_ROWS).enumerate() {
+            let mut weights = [1.0; TILE_ROWS];
+            if let Some(fill) = fill.as_ref().filter(|_| !PLAIN) {
+                fill(tile * TILE_ROWS, &mut weights[..cells.len()]);
+            }
+            for ((cell, square), &weight) in cells.iter_mut().zip(&mut squares).zip(&weights) {
+                let weight = if PLAIN { 1.0 } else { weight };
+                let is_sampled = weight > 0.0;
+                let raw_g = only_if(is_sampled, cell.g);
+                let raw_h = only_if(!is_flat, cell.h.abs()) + f64::from(is_flat);
+                let (g, h) = (weight * raw_g * g_scale, weight * raw_h * h_scale);
+                let h = only_if(is_sampled, if h > 1.0 { h } else { 1.0 });
+                let sums = Sums { g: round_to_i64(g), h: round_to_i64(h) };
+                *square += g * (raw_g * g_scale);
+                total += sums;
+                count += u64::from(is_sampled);
+                h_bits |= sums.h;
+                *cell = bytemuck::cast(sums);
+            }
+        }
+        Sampled { total, count, squares: squares.iter().sum(), h_bits, _padding: 0 }
     }
 }
 

@@ -72,10 +72,10 @@ impl<'a> Gradients<'a> {
             (rest.split_off_mut(..rows.len()).expect("the blocks cover the rows"), rows, number)
         });
         let parts = threads.map(tasks, |(chunk, rows, number)| {
-            scales.quantise(
-                chunk,
+            let is_uneven = targets.weights().is_some() || how.subsample < 1.0;
+            let fill = is_uneven.then_some(
                 #[inline(always)]
-                |first, tile| {
+                |first: usize, tile: &mut [f64]| {
                     if let Some(weights) = weights_from(rows.start + first) {
                         tile.copy_from_slice(&weights[..tile.len()]);
                     }
@@ -85,7 +85,8 @@ impl<'a> Gradients<'a> {
                         }
                     }
                 },
-            )
+            );
+            scales.quantise(chunk, fill)
         })?;
         let here = parts.into_iter().fold(Sampled::default(), Sampled::plus);
         let Sampled { total, squares, .. } = team.merged(here, Sampled::plus)?;

@@ -11,28 +11,31 @@ pub fn round(x: f64) -> f64 {
     (x + ROUNDER) - ROUNDER
 }
 
+/// For x from −746 to 710: k, even and odd, such that e^x = 2^k (even + odd) / (even − odd).
+#[inline(always)]
+fn exp_fraction(x: f64) -> (f64, f64, f64) {
+    // x = k ln 2 + r with |r| <= ln 2 / 2, where Padé's fraction of degree 6 is off by 2e-19.
+    let k = round(x * std::f64::consts::LOG2_E);
+    let r = (x - k * LN2_HIGH) - k * LN2_LOW;
+    let r2 = r * r;
+    let even = 665_280.0 + r2 * (75_600.0 + r2 * (840.0 + r2));
+    let odd = r * (332_640.0 + r2 * (10_080.0 + r2 * 42.0));
+    (k, even, odd)
+}
+
 /// e^x, within 2 units in the last place.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    // x = k ln 2 + r with |r| <= ln 2 / 2, where 13 Taylor terms are enough.
-    let x = x.clamp(-746.0, 710.0);
-    let k = round(x * std::f64::consts::LOG2_E);
-    let r = (x - k * LN2_HIGH) - k * LN2_LOW;
-    let (r2, r4) = (r * r, (r * r) * (r * r));
-    let low = (1.0 / 2.0 + r * (1.0 / 6.0)) + r2 * (1.0 / 24.0 + r * (1.0 / 120.0));
-    let middle = (1.0 / 720.0 + r * (1.0 / 5040.0)) + r2 * (1.0 / 40_320.0 + r * (1.0 / 362_880.0));
-    let high = (1.0 / 3_628_800.0 + r * (1.0 / 39_916_800.0))
-        + r2 * (1.0 / 479_001_600.0 + r * (1.0 / 6_227_020_800.0));
-    let series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
+    let (k, even, odd) = exp_fraction(x.clamp(-746.0, 710.0));
     // 2^k comes in two factors, so that overflow and underflow round as they should.
     let half = round(k * 0.5);
-    series * power_of_two(half) * power_of_two(k - half)
+    (1.0 + (odd + odd) / (even - odd)) * power_of_two(half) * power_of_two(k - half)
 }
 
-/// 2^k, for a whole k from −1022 to 1023.
+/// 2^k, for a whole k from −1022 to 1023, and 0 for −1023.
 #[inline(always)]
 pub fn power_of_two(k: f64) -> f64 {
-    f64::from_bits((k + ROUNDER).to_bits().wrapping_add(1023) << 52)
+    f64::from_bits((k + (ROUNDER + 1023.0)).to_bits() << 52)
 }
 
 /// ln x, within 2 units in the last place.
@@ -71,23 +74,28 @@ pub fn softplus(x: f64) -> f64 {
     x.max(0.0) + ln_1p(exp(-x.abs()))
 }
 
-/// p = 1 / (1 + e^-x) and 1 - p, each to full relative precision.
+/// p = 1 / (1 + e^-x) and 1 - p, each to full relative precision, or 0 under 2e-308.
 #[inline(always)]
 pub fn sigmoid_pair(x: f64) -> (f64, f64) {
-    let tail = exp(-x.abs());
-    let large = 1.0 / (1.0 + tail);
-    let small = tail * large;
-    if x >= 0.0 { (large, small) } else { (small, large) }
+    const LEAST: f64 = -709.0;
+    let exponent = -x.abs();
+    // With e^-|x| left as a fraction, one division serves both.
+    let (k, even, odd) = exp_fraction(if exponent < LEAST { LEAST } else { exponent });
+    let numerator = (even + odd) * power_of_two(k);
+    let small = numerator / (numerator + (even - odd));
+    if x >= 0.0 { (1.0 - small, small) } else { (small, 1.0 - small) }
 }
 
 /// An integer within a half of `x`, for |x| < 2^62. Unlike `as i64`, this vectorises everywhere.
 #[inline(always)]
 pub fn round_to_i64(x: f64) -> i64 {
-    const HALF_WORD: f64 = (1u64 << 32) as f64;
-    let integer = |shifted: f64| shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
-    let high = x * (1.0 / HALF_WORD) + ROUNDER;
-    let low = (x - (high - ROUNDER) * HALF_WORD) + ROUNDER;
-    (integer(high) << 32).wrapping_add(integer(low))
+    // This rounds to a multiple of 2^32. Its own low bits cancel the high ones of `ROUNDER`.
+    const COARSE_ROUNDER: f64 = f64::from_bits(
+        (ROUNDER * (1u64 << 32) as f64).to_bits() + (ROUNDER.to_bits().wrapping_neg() >> 32),
+    );
+    let high = x + COARSE_ROUNDER;
+    let low = (x - (high - COARSE_ROUNDER)) + ROUNDER;
+    (high.to_bits() << 32).wrapping_add(low.to_bits()) as i64
 }
 
 #[cfg(test)]
@@ -102,6 +110,19 @@ mod tests {
         }
         assert_eq!([exp(0.0), exp(-1e9), exp(1e9)], [1.0, 0.0, f64::INFINITY]);
         assert!(exp(f64::NAN).is_nan());
+    }
+
+    #[test]
+    fn both_sigmoids_keep_their_relative_precision() {
+        for step in -70_000..70_000 {
+            let x = f64::from(step) * 0.010_003;
+            let (p, q) = sigmoid_pair(x);
+            assert!((p * (1.0 + (-x).exp()) - 1.0).abs() < 7e-16, "{x}");
+            assert!((q * (1.0 + x.exp()) - 1.0).abs() < 7e-16, "{x}");
+        }
+        let edges = [f64::NEG_INFINITY, -709.0, 0.0, 1e9].map(sigmoid_pair);
+        assert_eq!(edges, [(0.0, 1.0), (0.0, 1.0), (0.5, 0.5), (1.0, 0.0)]);
+        assert!(sigmoid_pair(f64::NAN).0.is_nan());
     }
 
     #[test]

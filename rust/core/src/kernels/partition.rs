@@ -3,9 +3,7 @@
 //! One pass marks each item's side in a bit. The marks tell where every item belongs, so a second
 //! pass can write any stretch of the items straight to its place.
 
-use std::borrow::Cow;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{prelude::*, u8x32, u32x16};
@@ -76,17 +74,25 @@ impl Routes {
     /// The items that go left and those that go right, each in their first order.
     pub fn divide(&self, items: &[u32], threads: &Threads) -> Result<[Vec<u32>; 2]> {
         assert_eq!(items.len(), self.counts[0] + self.counts[1]);
-        self.divide_stretches(|at| Cow::Borrowed(&items[at]), threads)
+        self.divide_blocks(
+            #[inline(always)]
+            |first| {
+                prefetch(items, first + 2 * TILE);
+                padded(&items[first..])
+            },
+            threads,
+        )
     }
 
     /// [`Self::divide`] for the items 0, 1, 2 and so on, whose list need not be kept.
     pub fn divide_numbers(&self, threads: &Threads) -> Result<[Vec<u32>; 2]> {
-        self.divide_stretches(|at| (at.start as u32..at.end as u32).collect(), threads)
+        self.divide_blocks(|first| std::array::from_fn(|lane| first as u32 | lane as u32), threads)
     }
 
-    fn divide_stretches<'a>(
+    /// `block_from` gives the items from a position that is a multiple of `LANES`.
+    fn divide_blocks(
         &self,
-        items_at: impl Fn(Range<usize>) -> Cow<'a, [u32]> + Sync,
+        block_from: impl Fn(usize) -> [u32; LANES] + Sync + Copy,
         threads: &Threads,
     ) -> Result<[Vec<u32>; 2]> {
         let n_items = self.counts[0] + self.counts[1];
@@ -101,17 +107,15 @@ impl Routes {
             (rest.take([n_left, at.len() - n_left]), &self.marks[task * TASK_WORDS..], at)
         });
         threads.only_if(n_items >= 2 * TASK_ITEMS).map(parts, |(room, marks, at)| {
-            let items = &*items_at(at);
             vectorized!(simd => {
-                let mut room = room;
+                let (mut room, block_from, first) = (room, block_from, at.start);
                 let lefts = |block: usize| (marks[block / 2].lefts >> (block % 2 * LANES)) as u16;
-                let (blocks, rest) = items.as_chunks::<LANES>();
-                for (index, block) in blocks.iter().enumerate() {
-                    prefetch(block, 2 * TILE);
-                    room.push(u32x16::load_array_ref(simd, block), lefts(index), u16::MAX);
+                let (n_whole, n_rest) = (at.len() / LANES, at.len() % LANES);
+                for block in 0..n_whole {
+                    room.push(u32x16::load_array(simd, block_from(first + block * LANES)), lefts(block), u16::MAX);
                 }
-                if !rest.is_empty() {
-                    room.push(u32x16::load_array(simd, padded(rest)), lefts(blocks.len()), lanes(rest.len()));
+                if n_rest > 0 {
+                    room.push(u32x16::load_array(simd, block_from(at.end - n_rest)), lefts(n_whole), lanes(n_rest));
                 }
                 assert_eq!(room.left_over(), [0, 0]);
             });

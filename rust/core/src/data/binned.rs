@@ -86,7 +86,7 @@ impl Scale {
 }
 
 /// An integer type that codes are stored in.
-pub trait Code: Copy + Default + Ord + Send + Sync {
+pub trait Code: bytemuck::Pod + Default + Ord + Send + Sync {
     fn new(code: usize) -> Self;
     fn index(self) -> usize;
 }

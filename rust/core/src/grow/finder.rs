@@ -7,7 +7,7 @@ use super::Gradients;
 use super::contenders::Contenders;
 use super::features::FeatureSet;
 use super::histogram::{Builder, Histogram};
-use super::rows;
+use super::rows::{self, Rows};
 use super::scan::Scan;
 use super::screen::Screen;
 use super::sorted;
@@ -28,7 +28,7 @@ const MIN_TASK_COST: usize = 30_000;
 
 /// A leaf's rows, and what it keeps of each group for its children.
 pub struct Holding<'a> {
-    rows: Vec<u32>,
+    rows: Rows,
     kept: Vec<Kept<'a>>,
     /// Held while the leaf keeps histograms, so that they can be counted.
     ticket: Option<Arc<()>>,
@@ -48,7 +48,7 @@ impl Kept<'_> {
     }
 }
 
-impl From<Holding<'_>> for Vec<u32> {
+impl From<Holding<'_>> for Rows {
     fn from(holding: Holding) -> Self {
         holding.rows
     }
@@ -72,7 +72,7 @@ pub struct Finder<'a> {
 struct Family<'f, 'a> {
     children: &'f [Holding<'a>; 2],
     requests: &'f [Option<Request<'f>>; 2],
-    /// How the parent's rows moved, unless these are all the rows.
+    /// For sorted groups: how the parent's rows moved, unless these are all the rows.
     routes: Option<Routes>,
     /// For sorted groups: the gradients of each child's rows.
     gradients: [Cow<'a, [Sums]>; 2],
@@ -113,20 +113,21 @@ impl<'a> Finder<'a> {
         split: &Split,
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
-        let routes = rows::route(&parent.rows, split, self.threads)?;
-        // The longest list is freed first, so that its children can take its place.
-        let rows = match Some(parent.rows).filter(|rows| rows.len() < self.gradients.rows.len()) {
-            Some(rows) => routes.divide(&rows, self.threads)?,
-            None => routes.divide_numbers(self.threads)?,
+        let (rows, routes) = if parent.kept.iter().any(Kept::is_sorted) {
+            let (rows, routes) = parent.rows.route(split, self.threads)?;
+            (rows, Some(routes))
+        } else {
+            let goes_on = requests.each_ref().map(Option::is_some);
+            (parent.rows.divide(split, goes_on, self.threads)?, None)
         };
         drop(parent.ticket);
-        self.search(parent.kept, rows, Some(routes), requests)
+        self.search(parent.kept, rows, routes, requests)
     }
 
     fn search(
         &self,
         kept: Vec<Kept<'a>>,
-        rows: [Vec<u32>; 2],
+        rows: [Rows; 2],
         routes: Option<Routes>,
         requests: [Option<Request>; 2],
     ) -> Result<[Found<'a>; 2]> {
@@ -162,18 +163,16 @@ impl<'a> Finder<'a> {
         children: &[Holding<'a>; 2],
         requests: &[Option<Request>; 2],
     ) -> Result<Vec<Outcome<'a>>> {
-        let any_sorted = kept.iter().any(Kept::is_sorted);
-        let is_divided = routes.is_some();
-        let gather = |side: usize| match any_sorted && requests[side].is_some() && is_divided {
+        let gather = |side: usize| match routes.is_some() && requests[side].is_some() {
             true => {
                 let gradient = |&row: &u32| self.gradients.rows[row as usize];
-                let parts =
-                    children[side].rows.chunks(TASK_ROWS).map(|rows| rows.iter().map(gradient));
+                let rows = children[side].rows.list(self.threads)?;
+                let parts = rows.chunks(TASK_ROWS).map(|rows| rows.iter().map(gradient));
                 assemble(parts.collect(), self.threads).map(Cow::Owned)
             }
             false => Ok(Cow::Borrowed(self.gradients.rows)),
         };
-        let family = Family { children, requests, routes, gradients: [gather(0)?, gather(1)?] };
+        let family = Family { gradients: [gather(0)?, gather(1)?], children, requests, routes };
 
         let n_rows = children[0].rows.len() + children[1].rows.len();
         let cost = |(builder, kept): (&Builder, &Kept)| match kept.is_sorted() {
@@ -203,7 +202,8 @@ impl<'a> Finder<'a> {
     ) -> Result<Outcome<'a>> {
         let rows = |side: usize| &family.children[side].rows;
         let screen_for = |side: usize| screen.filter(|screen| rows(side).len() <= screen.max_rows);
-        let build = |side: usize| match self.gradients.even_h.filter(|_| family.routes.is_none()) {
+        let is_all = |side: usize| rows(side).len() == self.gradients.rows.len();
+        let build = |side: usize| match self.gradients.even_h.filter(|_| is_all(side)) {
             Some(h) => builder.build_even(rows(side), h, self.threads),
             None => builder.build(rows(side), self.threads),
         };
@@ -213,7 +213,8 @@ impl<'a> Finder<'a> {
         let needs_larger = family.requests[larger].is_some() && screen_for(larger).is_none();
         match parent.filter(|_| needs_larger) {
             Some(parent) if screen_for(smaller).is_some() => {
-                ready[larger] = Some(builder.remove(rows(smaller), parent));
+                ready[larger] =
+                    Some(builder.remove(&rows(smaller).list(Threads::serial())?, parent));
             }
             Some(parent) => {
                 let histogram = build(smaller)?;
@@ -226,7 +227,7 @@ impl<'a> Finder<'a> {
         for (side, request) in family.requested() {
             let mut scan = Scan::new(&request.query);
             if let Some(screen) = screen_for(side) {
-                screen.offer(rows(side), &mut scan)?;
+                screen.offer(&rows(side).list(Threads::serial())?, &mut scan);
                 outcome[side].0 = scan.best;
                 continue;
             }
@@ -245,13 +246,16 @@ impl<'a> Finder<'a> {
 impl<'a> Splitter for Finder<'a> {
     type Holding = Holding<'a>;
 
-    fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Vec<u32>)> {
-        let (rows, routes) = rows::sample(self.gradients, self.threads)?;
+    fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Rows)> {
+        let rows = rows::sample(self.gradients, self.threads)?;
         let keep = |builder: &Builder<'a>| match &builder.group.store {
             Store::Sorted(entries) => Kept::Entries(Cow::Borrowed(entries)),
             _ => Kept::Nothing,
         };
-        let kept = self.builders.iter().map(keep).collect();
+        let kept: Vec<_> = self.builders.iter().map(keep).collect();
+        let needs_routes = rows[1].len() > 0 && kept.iter().any(Kept::is_sorted);
+        let routes = needs_routes.then(|| Routes::of_mask(&rows[0]));
+        let rows = rows.map(Rows::Masked);
         let [root, others] = self.search(kept, rows, routes, [request, None])?;
         Ok((root, others.holding.rows))
     }

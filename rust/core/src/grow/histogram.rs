@@ -1,19 +1,19 @@
 //! A node's sums by bin for a group of features that is not sorted.
 
 use std::ops::AddAssign;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Zeroable;
 
 use super::features::FeatureSet;
+use super::rows::Rows;
 use super::scan::{Query, Scan};
 use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Group, Store};
 use crate::error::Result;
 use crate::kernels::histogram::{ByteRows, Selection};
 use crate::kernels::{Sums, vectorized};
-use crate::threads::Threads;
+use crate::threads::{Claims, Threads};
 
 /// The updates that a thread takes on at a time. Fewer are not worth its help.
 const PIECE_COST: usize = 12_000;
@@ -74,13 +74,20 @@ impl<'a> Builder<'a> {
         n_rows * (per_row + 2)
     }
 
-    pub fn build(&self, rows: &[u32], threads: &Threads) -> Result<Histogram> {
+    pub fn build(&self, rows: &Rows, threads: &Threads) -> Result<Histogram> {
         self.in_pieces(rows, threads, |rows, sums| self.add(rows, sums)).map(Histogram)
+    }
+
+    /// [`Self::build`] for a short list.
+    pub fn build_few(&self, rows: &[u32]) -> Histogram {
+        let mut sums = bytemuck::zeroed_vec(self.n_slots);
+        self.add(rows, &mut sums);
+        Histogram(sums)
     }
 
     /// [`Self::build`] for all the rows, each with the hessian `h`. Their counts are the same for
     /// every tree, so only the gradients are summed.
-    pub fn build_even(&self, rows: &[u32], h: i64, threads: &Threads) -> Result<Histogram> {
+    pub fn build_even(&self, rows: &Rows, h: i64, threads: &Threads) -> Result<Histogram> {
         let Store::Dense(bytes) = &self.group.store else { return self.build(rows, threads) };
         let Some(counts) = self.group.counts.get() else {
             let whole = Self::new(self.group, &FeatureSet::default(), self.gradients);
@@ -117,27 +124,28 @@ impl<'a> Builder<'a> {
     /// What `add(rows, slots)` leaves in empty slots. Idle threads take pieces of the rows.
     fn in_pieces<T: Copy + AddAssign + Zeroable + Send>(
         &self,
-        rows: &[u32],
+        rows: &Rows,
         threads: &Threads,
         add: impl Fn(&[u32], &mut [T]) + Sync,
     ) -> Result<Vec<T>> {
-        let start = |rows| {
+        let sum = |pieces: &mut dyn Iterator<Item = usize>, n_pieces| {
             let mut sums = bytemuck::zeroed_vec(self.n_slots);
-            add(rows, &mut sums);
+            pieces.for_each(|piece| rows.visit_piece(piece, n_pieces, |rows| add(rows, &mut sums)));
             sums
         };
         // Each helper has its own histogram to clear and to merge, which a piece must outweigh.
         let n_pieces = self.cost(rows.len()) / PIECE_COST.max(8 * self.group.n_slots);
         let n_helpers = n_pieces.min(threads.count());
         if n_helpers < 2 {
-            return Ok(start(rows));
+            return Ok(sum(&mut (0..1), 1));
         }
-        let (next, piece_rows) = (AtomicUsize::new(0), rows.len().div_ceil(n_pieces));
-        let claim = || rows.chunks(piece_rows).nth(next.fetch_add(1, Ordering::Relaxed));
-        let merged = Mutex::new(None);
-        threads.map(0..n_helpers, |_| {
-            let Some(mut sums) = claim().map(start) else { return };
-            std::iter::from_fn(claim).for_each(|rows| add(rows, &mut sums));
+        let (claims, merged) = (Claims::new(n_pieces, n_helpers), Mutex::new(None));
+        threads.map(0..n_helpers, |helper| {
+            let mut pieces = claims.of(helper).peekable();
+            if pieces.peek().is_none() {
+                return;
+            }
+            let mut sums = sum(&mut pieces, n_pieces);
             // Merging outside the lock lets many pairs merge at once.
             loop {
                 let mut waiting = merged.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,33 +2,35 @@
 
 use std::ops::Range;
 
+use super::Rows;
 use crate::data::blocks;
+use crate::kernels::lookup::add_picked;
+use crate::kernels::partition::WORD;
 use crate::kernels::prefetch;
 
 const BLOCK_ROWS: usize = 16_384;
 
-/// Each leaf's node and its rising rows, in the order of the nodes.
+/// Each leaf's node and its rows, in the order of the nodes.
 #[derive(Default)]
-pub struct Leaves(pub(super) Vec<(usize, Vec<u32>)>);
+pub struct Leaves(pub(super) Vec<(usize, Rows)>);
 
 impl Leaves {
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (usize, &[u32])> {
-        self.0.iter().map(|(node, rows)| (*node, &rows[..]))
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (usize, &Rows)> {
+        self.0.iter().map(|(node, rows)| (*node, rows))
     }
 }
 
 /// Adds to `scores`, which start at row `first`, the value that each row's leaf is listed with.
-pub fn add_values(leaves: &[(f64, &[u32])], scores: &mut [f64], first: usize) {
+pub fn add_values(leaves: &[(f64, &Rows)], scores: &mut [f64], first: usize) {
     let mut values: Vec<f64> = leaves.iter().map(|leaf| leaf.0).collect();
     in_row_order(leaves, first..first + scores.len(), &mut values, |rows, notes, values| {
-        let scores = scores[rows.start - first..].iter_mut();
-        scores.zip(notes).for_each(|(score, &note)| *score += values[note as usize]);
+        add_picked(&mut scores[rows.start - first..rows.end - first], notes, values);
     });
 }
 
 /// Each leaf's rounded sum of `term(row)` over those of its rows in `rows`, and of the terms' sizes.
 pub fn sum_by_leaf<T>(
-    leaves: &[(T, &[u32])],
+    leaves: &[(T, &Rows)],
     rows: Range<usize>,
     term: impl Fn(usize) -> f64,
 ) -> Vec<[f64; 2]> {
@@ -43,11 +45,11 @@ pub fn sum_by_leaf<T>(
 }
 
 /// Calls `visit(block, notes, table)` on blocks of `rows`. A row's note is the place in the table
-/// of its leaf's cell, or of a blank one.
+/// of its leaf's cell, or of a blank one. `rows` must start at a multiple of [`WORD`].
 ///
 /// Scattered notes fit the nearest cache, where scattered scores or derivatives would not.
 fn in_row_order<T, C: Copy + Default>(
-    leaves: &[(T, &[u32])],
+    leaves: &[(T, &Rows)],
     rows: Range<usize>,
     cells: &mut [C],
     mut visit: impl FnMut(Range<usize>, &[u16], &mut [C]),
@@ -55,24 +57,32 @@ fn in_row_order<T, C: Copy + Default>(
     const MOST_LEAVES: usize = u16::MAX as usize;
     for (leaves, cells) in leaves.chunks(MOST_LEAVES).zip(cells.chunks_mut(MOST_LEAVES)) {
         let mut table = [&[C::default()], &*cells].concat();
-        let mut unread: Vec<&[u32]> = leaves
-            .iter()
-            .map(|(_, own)| &own[own.partition_point(|&row| (row as usize) < rows.start)..])
-            .collect();
-        let mut notes = Vec::new();
-        for block in blocks(rows.len(), BLOCK_ROWS.max(16 * leaves.len())) {
+        table.resize(table.len().next_power_of_two(), C::default());
+        let (mut masks, mut lists, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+        for ((_, own), number) in leaves.iter().zip(1..=u16::MAX) {
+            match own {
+                Rows::Masked(mask) => masks.push((mask, number)),
+                Rows::Listed(own) => {
+                    let n_before = own.partition_point(|&row| (row as usize) < rows.start);
+                    lists.push((&own[n_before..], number));
+                }
+            }
+        }
+        for block in blocks(rows.len(), BLOCK_ROWS.max(16 * leaves.len()).next_multiple_of(WORD)) {
             let start = rows.start + block.start;
             notes.clear();
-            notes.resize(block.len(), 0);
-            for (own, number) in unread.iter_mut().zip(1..=u16::MAX) {
+            notes.resize(block.len().next_multiple_of(WORD), 0);
+            masks.iter().for_each(|&(mask, number)| mask.note(start, &mut notes, number));
+            let notes = &mut notes[..block.len()];
+            for (unread, number) in &mut lists {
                 let note =
-                    |&row: &u32| notes.get_mut(row as usize - start).map(|note| *note = number);
-                *own = &own[own.iter().map_while(note).count()..];
-                prefetch(own, 16);
+                    |&row: &u32| notes.get_mut(row as usize - start).map(|note| *note = *number);
+                *unread = &unread[unread.iter().map_while(note).count()..];
+                prefetch(unread, 16);
             }
-            visit(start..start + block.len(), &notes, &mut table);
+            visit(start..start + block.len(), notes, &mut table);
         }
-        cells.copy_from_slice(&table[1..]);
+        cells.copy_from_slice(&table[1..=cells.len()]);
     }
 }
 
@@ -86,13 +96,14 @@ mod tests {
             let rows: Vec<Vec<u32>> = (0..n_leaves)
                 .map(|leaf| (leaf..150_000).step_by(n_leaves as usize).collect())
                 .collect();
-            let leaves: Vec<_> = (0..).map(f64::from).zip(rows.iter().map(Vec::as_slice)).collect();
+            let listed: Vec<_> = rows.iter().cloned().map(Rows::Listed).collect();
+            let leaves: Vec<_> = (0..).map(f64::from).zip(&listed).collect();
             let mut scores = vec![0.5; 100_000];
-            add_values(&leaves, &mut scores, 1234);
-            assert!((1234..101_234).map(|row| 0.5 + f64::from(row % n_leaves)).eq(scores));
-            let sums = sum_by_leaf(&leaves, 5..140_000, |row| -(row as f64));
+            add_values(&leaves, &mut scores, 1280);
+            assert!((1280..101_280).map(|row| 0.5 + f64::from(row % n_leaves)).eq(scores));
+            let sums = sum_by_leaf(&leaves, 64..140_000, |row| -(row as f64));
             for (own, sums) in rows.iter().zip(sums) {
-                let within = own.iter().filter(|row| (5..140_000).contains(*row));
+                let within = own.iter().filter(|row| (64..140_000).contains(*row));
                 let size: f64 = within.copied().map(f64::from).sum();
                 assert_eq!(sums, [-size, size]);
             }

@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use super::Soil;
 use super::features::FeatureSet;
 use super::histogram::Builder;
+use super::rows::{self, Rows};
 use super::scan::Scan;
 use super::splitter::{Found, Order, Request, Splitter};
-use super::{Soil, rows};
 use crate::data::binned::Feature;
 use crate::error::Result;
 use crate::kernels::Sums;
@@ -20,12 +21,12 @@ const BATCH_BYTES: usize = 16 << 20;
 type Tally = Vec<Sums>;
 
 pub struct Holding {
-    rows: Vec<u32>,
+    rows: Rows,
     /// This member's tally and the team's, if the leaf's children may be searched.
     tallies: Option<[Tally; 2]>,
 }
 
-impl From<Holding> for Vec<u32> {
+impl From<Holding> for Rows {
     fn from(holding: Holding) -> Self {
         holding.rows
     }
@@ -56,12 +57,14 @@ impl<'a> PooledFinder<'a> {
         Self { soil, wanted: wanted.clone(), builders: builders.collect(), features, n_slots }
     }
 
-    fn tally(&self, rows: &[u32]) -> Result<Tally> {
+    fn tally(&self, rows: &Rows) -> Result<Tally> {
         let (threads, gradients) = (self.soil.threads, self.soil.gradients.rows);
         let histograms = threads.try_map(&self.builders, |builder| builder.build(rows, threads))?;
         let mut total = Sums::ZERO;
         if self.builders.iter().any(Builder::lacks_common) {
-            rows.iter().for_each(|&row| total += gradients[row as usize]);
+            rows.visit_piece(0, 1, |rows| {
+                rows.iter().for_each(|&row| total += gradients[row as usize])
+            });
         }
         let mut tally = bytemuck::zeroed_vec(self.n_slots);
         for (builder, mut histogram) in self.builders.iter().zip(histograms) {
@@ -76,7 +79,7 @@ impl<'a> PooledFinder<'a> {
     /// The leaf with these rows, searched if it has both a request and tallies.
     fn leaf(
         &self,
-        rows: Vec<u32>,
+        rows: Rows,
         request: Option<Request>,
         tallies: Option<[Tally; 2]>,
     ) -> Found<Holding> {
@@ -98,8 +101,9 @@ impl<'a> PooledFinder<'a> {
 impl Splitter for PooledFinder<'_> {
     type Holding = Holding;
 
-    fn root(&self, request: Option<Request>) -> Result<(Found<Holding>, Vec<u32>)> {
-        let ([rows, others], _) = rows::sample(self.soil.gradients, self.soil.threads)?;
+    fn root(&self, request: Option<Request>) -> Result<(Found<Holding>, Rows)> {
+        let [rows, others] =
+            rows::sample(self.soil.gradients, self.soil.threads)?.map(Rows::Masked);
         let own = self.tally(&rows)?;
         let mut pooled = own.clone();
         self.soil.targets.team().sum(&mut pooled)?;
@@ -110,8 +114,8 @@ impl Splitter for PooledFinder<'_> {
     fn divide_each(&self, orders: Vec<Order<Holding>>) -> Result<Vec<[Found<Holding>; 2]>> {
         let threads = self.soil.threads;
         let families = threads.try_map(orders, |Order { holding, split, requests }| {
-            let rows = rows::divide(&holding.rows, split, threads)?;
-            drop(holding.rows);
+            let rows =
+                holding.rows.divide(split, requests.each_ref().map(Option::is_some), threads)?;
             let Some([own, pooled]) =
                 holding.tallies.filter(|_| requests.iter().any(Option::is_some))
             else {

@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 
 use super::gain::Regulariser;
 use super::split::{Rule, Split};
-use super::{Grown, Soil, rows};
+use super::{Grown, Rows, Soil};
 use crate::data::binned::Missing;
 use crate::data::blocks;
 use crate::error::Result;
+use crate::kernels::partition::WORD;
 use crate::kernels::{Sums, vectorized};
 use crate::model::{Branch, Condition, Node};
 use crate::params::{Conventions, Params, TreeMethod};
@@ -21,8 +22,8 @@ pub struct Draft {
     pub sums: Sums,
     pub step: f64,
     pub split: Option<DraftSplit>,
-    /// A leaf's rising rows.
-    pub rows: Vec<u32>,
+    /// A leaf's rows.
+    pub rows: Rows,
 }
 
 pub struct DraftSplit {
@@ -39,11 +40,11 @@ pub fn reaches_gamma(gain: f64, params: &Params) -> bool {
 /// `others` are the rows outside the tree's sample.
 pub fn finish(
     mut drafts: Vec<Draft>,
-    others: Vec<u32>,
+    others: Rows,
     regulariser: &Regulariser,
     soil: &Soil,
 ) -> Result<Grown> {
-    prune(&mut drafts, soil.params);
+    prune(&mut drafts, soil)?;
     choose_unseen_sides(&mut drafts, soil)?;
     let mut other_rows = follow_splits(&drafts, others, soil)?;
 
@@ -89,16 +90,18 @@ fn into_branch(DraftSplit { split, gain, left }: DraftSplit, order: &mut Vec<usi
 }
 
 /// Removes, from the bottom up, splits between two leaves that gain less than `gamma`.
-fn prune(drafts: &mut [Draft], params: &Params) {
+fn prune(drafts: &mut [Draft], soil: &Soil) -> Result<()> {
     for id in (0..drafts.len()).rev() {
         let Some(DraftSplit { gain, left, .. }) = drafts[id].split else { continue };
         let children = &mut drafts[left..left + 2];
-        if !reaches_gamma(gain, params) && children.iter().all(|child| child.split.is_none()) {
-            let mut rows = [0, 1].map(|side| std::mem::take(&mut children[side].rows)).concat();
+        if !reaches_gamma(gain, soil.params) && children.iter().all(|child| child.split.is_none()) {
+            let [left, right] = [0, 1].map(|side| std::mem::take(&mut children[side].rows));
+            let mut rows = [left.list(soil.threads)?, right.list(soil.threads)?].concat();
             rows.sort(); // A stable sort merges two rising runs in one pass.
-            (drafts[id].split, drafts[id].rows) = (None, rows);
+            (drafts[id].split, drafts[id].rows) = (None, Rows::Listed(rows));
         }
     }
+    Ok(())
 }
 
 /// Where a node saw no missing value, sends them to the heavier child, or right on a tie.
@@ -128,15 +131,16 @@ fn leaf_weights(drafts: &[Draft], soil: &Soil) -> Result<Vec<i64>> {
     };
     let whole = soil.targets.weight_totals().to_whole();
     // By blocks of rows, whose weights stay in the cache while every leaf picks its own.
-    let task_rows = TASK_ROWS.max(16 * drafts.len());
+    let task_rows = TASK_ROWS.max(16 * drafts.len()).next_multiple_of(WORD);
     let parts = soil.threads.map(blocks(weights.len(), task_rows), |block| {
         let mut units = vec![0; block.len()];
         vectorized!(for (unit, &weight) in units.iter_mut().zip(&weights[block.clone()]) {
             *unit = whole(weight);
         });
         let of_leaf = |Draft { rows, .. }: &Draft| {
-            let from = rows.partition_point(|&row| (row as usize) < block.start);
-            rows[from..].iter().map_while(|&row| units.get(row as usize - block.start)).sum()
+            let (mut total, unit) = (0, |&row: &u32| units[row as usize - block.start]);
+            rows.visit_within(block.clone(), |rows| total += rows.iter().map(unit).sum::<i64>());
+            total
         };
         drafts.iter().map(of_leaf).collect::<Vec<i64>>()
     })?;
@@ -144,12 +148,13 @@ fn leaf_weights(drafts: &[Draft], soil: &Soil) -> Result<Vec<i64>> {
 }
 
 /// Sends `rows` down the finished splits, and returns those that reach each leaf.
-fn follow_splits(drafts: &[Draft], rows: Vec<u32>, soil: &Soil) -> Result<Vec<OnceLock<Vec<u32>>>> {
-    let reached = vec![OnceLock::new(); drafts.len()];
+fn follow_splits(drafts: &[Draft], rows: Rows, soil: &Soil) -> Result<Vec<OnceLock<Rows>>> {
+    let reached: Vec<_> = drafts.iter().map(|_| OnceLock::new()).collect();
     soil.threads.drain((0, rows), |(id, rows)| match &drafts[id].split {
-        _ if rows.is_empty() => Ok(Vec::new()),
-        Some(DraftSplit { split, left, .. }) => {
-            Ok((*left..).zip(rows::divide(&rows, split, soil.threads)?).collect())
+        _ if rows.len() == 0 => Ok(Vec::new()),
+        &Some(DraftSplit { ref split, left, .. }) => {
+            let goes_on = [left, left + 1].map(|child| drafts[child].split.is_some());
+            Ok((left..).zip(rows.divide(split, goes_on, soil.threads)?).collect())
         }
         None => {
             reached[id].get_or_init(|| rows);

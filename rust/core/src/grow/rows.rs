@@ -1,163 +1,131 @@
 //! Which rows are in which node.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Gradients;
-use super::split::{Rule, Split};
-use crate::data::binned::{Code, Codes, Feature, with_codes};
-use crate::data::blocks;
+use super::router::Router;
+use super::split::Split;
 use crate::error::Result;
-use crate::kernels::assemble::assemble;
-use crate::kernels::gather::Picks;
-use crate::kernels::partition::{Marks, Routes, TILE, mark};
-use crate::kernels::search::gallop;
+use crate::kernels::mask::Mask;
+use crate::kernels::partition::{Routes, WORD, mark};
 use crate::threads::Threads;
 
-const TASK_ROWS: usize = 32_768;
+/// A node with under one row in this many is divided more quickly as a list.
+const THINNEST_MASK: usize = 6;
+/// The same, for a split that cannot test many rows' codes at once.
+const THINNEST_SLOW_MASK: usize = 2;
 
-/// The rising `rows` that go left, and those that go right.
-pub fn divide(rows: &[u32], split: &Split, threads: &Threads) -> Result<[Vec<u32>; 2]> {
-    route(rows, split, threads)?.divide(rows, threads)
+/// A node's rows. A large node is a mask, which a split divides without visiting them one by one.
+pub enum Rows {
+    Masked(Mask),
+    /// Rising.
+    Listed(Vec<u32>),
 }
 
-/// The side that each of the rising `rows` takes.
-pub fn route(rows: &[u32], split: &Split, threads: &Threads) -> Result<Routes> {
-    let router = Router::new(split, rows.len());
-    Routes::new(rows, threads, |rows, marks| router.mark(rows, marks))
-}
-
-/// The rows in a tree's sample and the others, with the routes that part them if there are others.
-pub fn sample(gradients: &Gradients, threads: &Threads) -> Result<([Vec<u32>; 2], Option<Routes>)> {
-    let numbered = |rows: Range<usize>| rows.start as u32..rows.end as u32;
-    let all = assemble(blocks(gradients.rows.len(), TASK_ROWS).map(numbered).collect(), threads)?;
-    if gradients.n_sampled == all.len() {
-        return Ok(([all, Vec::new()], None));
+impl Default for Rows {
+    fn default() -> Self {
+        Self::Listed(Vec::new())
     }
-    let routes = Routes::new(&all, threads, |rows, marks| {
-        mark(
-            rows,
-            marks,
-            #[inline(always)]
-            |tile, flags| {
-                let sampled =
-                    gradients.rows[tile[0] as usize..].iter().map(|row| u8::from(!row.is_empty()));
-                flags.iter_mut().zip(sampled).for_each(|(flag, sampled)| *flag = sampled);
-            },
-        )
-    })?;
-    drop(all);
-    Ok((routes.divide_numbers(threads)?, Some(routes)))
 }
 
-/// A split as a test on codes.
-struct Router<'a> {
-    feature: &'a Feature,
-    test: Test,
-    /// A packed feature's codes, and their stride.
-    packed: Option<(&'a [u8], usize)>,
-}
+impl Rows {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Masked(mask) => mask.len(),
+            Self::Listed(rows) => rows.len(),
+        }
+    }
 
-enum Test {
-    /// Codes under `end` go left, and so does the missing code if it is given.
-    Below {
-        end: usize,
-        missing_left: Option<usize>,
-    },
-    Table(Vec<bool>),
-}
+    pub fn list(&self, threads: &Threads) -> Result<Cow<'_, [u32]>> {
+        match self {
+            Self::Masked(mask) => mask.list(threads).map(Cow::Owned),
+            Self::Listed(rows) => Ok(Cow::Borrowed(rows)),
+        }
+    }
 
-impl<'a> Router<'a> {
-    fn new(split: &'a Split, n_rows: usize) -> Self {
-        let feature = &*split.feature;
-        let missing_left = split.missing_left == Some(true);
-        let test = match &split.rule {
-            Rule::Below { first_right, .. } => Test::Below {
-                end: *first_right as usize,
-                missing_left: missing_left.then_some(feature.n_bins()),
-            },
-            Rule::Levels { left, right } => {
-                let mut table = vec![missing_left; feature.n_codes()];
-                let others = if missing_left { right } else { left };
-                others.iter().for_each(|&level| table[level as usize] = !missing_left);
-                Test::Table(table)
+    /// Visits the rising rows of one of `count` pieces, a stretch at a time.
+    pub fn visit_piece(&self, index: usize, count: usize, mut visit: impl FnMut(&[u32])) {
+        let share = |size: usize| [index, index + 1].map(|index| index * size.div_ceil(count));
+        match self {
+            Self::Masked(mask) => {
+                let [start, end] = share(mask.words().len()).map(|word| word * WORD);
+                if start < mask.n_rows() {
+                    mask.visit(start..end.min(mask.n_rows()), visit)
+                }
             }
+            Self::Listed(rows) => {
+                let [start, end] = share(rows.len()).map(|at| at.min(rows.len()));
+                visit(&rows[start..end])
+            }
+        }
+    }
+
+    /// Visits the rising rows in a range that starts at a multiple of [`WORD`].
+    pub fn visit_within(&self, within: Range<usize>, mut visit: impl FnMut(&[u32])) {
+        match self {
+            Self::Masked(mask) => mask.visit(within, visit),
+            Self::Listed(rows) => {
+                let n_before = |end| rows.partition_point(|&row| (row as usize) < end);
+                visit(&rows[n_before(within.start)..n_before(within.end)])
+            }
+        }
+    }
+
+    /// The rows that go left, and those that go right. A side that `goes_on` may be divided in turn.
+    pub fn divide(self, split: &Split, goes_on: [bool; 2], threads: &Threads) -> Result<[Self; 2]> {
+        let router = Router::new(split, self.len());
+        let thinnest = if router.is_quick() { THINNEST_MASK } else { THINNEST_SLOW_MASK };
+        match self {
+            Self::Masked(mask) if mask.len() * thinnest >= mask.n_rows() => {
+                let sides = mask.divide(threads, |rows, words| router.mark_all(rows, words))?;
+                Self::in_best_form(sides, goes_on, threads)
+            }
+            rows => Ok(rows.divide_as_list(&router, threads)?.0),
+        }
+    }
+
+    /// [`Self::divide`], with the routes that the rows took.
+    pub fn route(self, split: &Split, threads: &Threads) -> Result<([Self; 2], Routes)> {
+        let router = Router::new(split, self.len());
+        self.divide_as_list(&router, threads)
+    }
+
+    fn divide_as_list(self, router: &Router, threads: &Threads) -> Result<([Self; 2], Routes)> {
+        let rows = self.list(threads)?;
+        let routes = Routes::new(&rows, threads, |rows, marks| router.mark(rows, marks))?;
+        Ok((routes.divide(&rows, threads)?.map(Self::Listed), routes))
+    }
+
+    /// A leaf stays a mask for as long as that is the smaller form.
+    fn in_best_form(sides: [Mask; 2], goes_on: [bool; 2], threads: &Threads) -> Result<[Self; 2]> {
+        let form = |mask: Mask, goes_on| match mask.len()
+            * if goes_on { THINNEST_MASK } else { WORD }
+            >= mask.n_rows()
+        {
+            true => Ok(Self::Masked(mask)),
+            false => mask.list(threads).map(Self::Listed),
         };
-        Self { feature, test, packed: feature.packed.as_ref().map(|packed| packed.codes(n_rows)) }
+        let [left, right] = sides;
+        Ok([form(left, goes_on[0])?, form(right, goes_on[1])?])
     }
+}
 
-    fn mark(&self, rows: &[u32], marks: &mut [Marks]) {
-        if let Some((codes, stride)) = self.packed {
-            return self.mark_dense(rows, marks, codes, stride);
-        }
-        with_codes!(&self.feature.codes, codes => match &self.feature.rows {
-            None => self.mark_dense(rows, marks, codes, 1),
-            Some(stored) => self.mark_sparse(rows, marks, stored, codes),
-        })
+/// The rows in a tree's sample, and the others.
+pub fn sample(gradients: &Gradients, threads: &Threads) -> Result<[Mask; 2]> {
+    let all = Mask::full(gradients.rows.len());
+    if gradients.n_sampled == all.len() {
+        return Ok([all, Mask::default()]);
     }
-
-    /// Sets the flag of each code that goes left.
-    #[inline(always)]
-    fn flag<C: Code>(&self, codes: &[C], flags: &mut [u8]) {
-        let cells = flags.iter_mut().zip(codes);
-        match self.test {
-            Test::Below { end, missing_left } => {
-                let (end, missing) = (C::new(end), C::new(missing_left.unwrap_or(0)));
-                let has_missing = missing_left.is_some();
-                cells.for_each(|(flag, &code)| {
-                    *flag = u8::from((code < end) | (has_missing & (code == missing)))
-                });
-            }
-            Test::Table(ref table) => {
-                cells.for_each(|(flag, code)| *flag = u8::from(table[code.index()]))
-            }
-        }
-    }
-
-    fn mark_dense<C: Code>(&self, rows: &[u32], marks: &mut [Marks], codes: &[C], stride: usize) {
-        let mut picked = [C::default(); TILE];
+    all.divide(threads, |rows, words| {
         mark(
             rows,
-            marks,
+            words,
             #[inline(always)]
             |tile, flags| {
-                let span = tile[0] as usize..tile[tile.len() - 1] as usize + 1;
-                match stride {
-                    1 if span.len() == tile.len() => return self.flag(&codes[span], flags),
-                    1 => Picks::new(codes, tile).copy_to(&mut picked), // Saves a multiplication.
-                    _ => Picks::strided(codes, stride, tile).copy_to(&mut picked),
-                }
-                self.flag(&picked, flags);
+                let cells = flags.iter_mut().zip(&gradients.rows[tile]);
+                cells.for_each(|(flag, row)| *flag = u8::from(!row.is_empty()));
             },
         )
-    }
-
-    fn mark_sparse<C: Code>(&self, rows: &[u32], marks: &mut [Marks], stored: &[u32], codes: &[C]) {
-        let common = C::new(self.feature.common as usize);
-        let (mut picked, mut spread, mut next) = ([common; TILE], Vec::new(), 0);
-        mark(rows, marks, |tile, flags| {
-            let span = tile[0] as usize..tile[tile.len() - 1] as usize + 1;
-            let start = next + gallop(&stored[next..], |&row| row < tile[0]);
-            next = start + gallop(&stored[start..], |&row| (row as usize) < span.end);
-            let within = start..next;
-            let (stored, codes) = (&stored[within.clone()], &codes[within]);
-            if stored.len() + span.len() / 32 < 16 * tile.len() {
-                spread.clear();
-                spread.resize(span.len(), common);
-                let spread = &mut spread[..];
-                stored
-                    .iter()
-                    .zip(codes)
-                    .for_each(|(&row, &code)| spread[row as usize - span.start] = code);
-                picked
-                    .iter_mut()
-                    .zip(tile)
-                    .for_each(|(code, &row)| *code = spread[row as usize - span.start]);
-            } else {
-                for (code, row) in picked.iter_mut().zip(tile) {
-                    *code = stored.binary_search(row).map_or(common, |at| codes[at]);
-                }
-            }
-            self.flag(&picked, flags);
-        })
-    }
+    })
 }

@@ -15,12 +15,10 @@ use super::scan::Scan;
 use super::sorted::offer_column;
 use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Store};
-use crate::error::Result;
 use crate::kernels::gather::Picks;
 use crate::kernels::histogram::ByteRows;
 use crate::kernels::network::sort_lanes;
 use crate::kernels::{Sums, vectorized};
-use crate::threads::Threads;
 
 const WIDTH: usize = ByteRows::MAX_WIDTH;
 /// A row's position in its node must fit a byte.
@@ -73,7 +71,7 @@ impl<'a> Screen<'a> {
     }
 
     /// Offers to `scan` the features that could have the best split of `rows`.
-    pub fn offer(&self, rows: &[u32], scan: &mut Scan) -> Result<()> {
+    pub fn offer(&self, rows: &[u32], scan: &mut Scan) {
         let mut gradients = [Sums::ZERO; MAX_ROWS];
         Picks::new(self.gradients, rows).copy_to(&mut gradients);
         let (ranks, bounds) = vectorized!(simd => {
@@ -97,9 +95,8 @@ impl<'a> Screen<'a> {
             }
         }
         if let Some(others) = &self.others {
-            others.offer(&mut others.build(rows, Threads::serial())?, scan);
+            others.offer(&mut others.build_few(rows), scan);
         }
-        Ok(())
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! What the grower asks of a split finder.
 
+use super::rows::Rows;
 use super::scan::Query;
 use super::split::Split;
 use crate::error::Result;
@@ -27,10 +28,10 @@ pub struct Order<'a, H> {
 /// Holds the rows of one tree's leaves, and finds their splits.
 pub trait Splitter: Sync {
     /// A leaf's rows, and what it keeps for its children.
-    type Holding: Send + Into<Vec<u32>>;
+    type Holding: Send + Into<Rows>;
 
     /// The root, and the rows outside the tree's sample.
-    fn root(&self, request: Option<Request>) -> Result<(Found<Self::Holding>, Vec<u32>)>;
+    fn root(&self, request: Option<Request>) -> Result<(Found<Self::Holding>, Rows)>;
 
     /// Each order's children.
     fn divide_each(

@@ -10,6 +10,8 @@ mod exact;
 pub mod gather;
 pub mod histogram;
 pub mod keys;
+pub mod lookup;
+pub mod mask;
 pub mod math;
 pub mod network;
 pub mod partition;

@@ -4,20 +4,21 @@
 //! pass can write any stretch of the items straight to its place.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{prelude::*, u8x32, u32x16};
 
 use super::compress::{LANES, append};
 use super::gather::Picks;
+use super::mask::Mask;
 use super::{padded, prefetch, vectorized};
-use crate::data::blocks;
 use crate::error::Result;
 use crate::threads::Threads;
 
 /// Items are marked a tile at a time, so that each step is a tight loop within the cache.
 pub const TILE: usize = 256;
-const WORD: usize = 32;
+pub const WORD: usize = 32;
 const TASK_WORDS: usize = 1024;
 const TASK_ITEMS: usize = TASK_WORDS * WORD;
 
@@ -29,17 +30,30 @@ pub struct Marks {
     n_lefts_before: u32,
 }
 
-/// Marks `items`. `route(tile, flags)` sets a flag for each of a tile's items, to 0 for the right.
+impl From<u32> for Marks {
+    #[inline(always)]
+    fn from(lefts: u32) -> Self {
+        Self { lefts, n_lefts_before: 0 }
+    }
+}
+
+/// Marks a range of positions, `WORD` to a word. `route(tile, flags)` sets a flag for each of a
+/// tile's positions, to 0 for the right.
 #[inline(always)]
-pub fn mark(items: &[u32], marks: &mut [Marks], mut route: impl FnMut(&[u32], &mut [u8])) {
+pub fn mark(
+    positions: Range<usize>,
+    words: &mut [impl From<u32>],
+    mut route: impl FnMut(Range<usize>, &mut [u8]),
+) {
     let mut flags = [0; TILE];
-    vectorized!(simd => for (tile, marks) in items.chunks(TILE).zip(marks.chunks_mut(TILE / WORD)) {
-        route(tile, &mut flags[..tile.len()]);
-        if tile.len() < TILE {
-            flags[tile.len()..].fill(0);
+    vectorized!(simd => for (first, words) in positions.clone().step_by(TILE).zip(words.chunks_mut(TILE / WORD)) {
+        let count = TILE.min(positions.end - first);
+        route(first..first + count, &mut flags[..count]);
+        if count < TILE {
+            flags[count..].fill(0);
         }
-        for (marks, flags) in marks.iter_mut().zip(flags.as_chunks::<WORD>().0) {
-            marks.lefts = u8x32::load_array_ref(simd, flags).simd_ne(0).to_bitmask() as u32;
+        for (word, flags) in words.iter_mut().zip(flags.as_chunks::<WORD>().0) {
+            *word = (u8x32::load_array_ref(simd, flags).simd_ne(0).to_bitmask() as u32).into();
         }
     });
 }
@@ -64,58 +78,46 @@ impl Routes {
             .map(items.chunks(TASK_ITEMS).zip(marks.chunks_mut(TASK_WORDS)), |(items, marks)| {
                 mark_part(items, marks)
             })?;
+        Ok(Self::counted(marks, items.len()))
+    }
+
+    /// The routes of all the data's rows, of which these go left.
+    pub fn of_mask(lefts: &Mask) -> Self {
+        Self::counted(lefts.words().iter().map(|&word| word.into()).collect(), lefts.n_rows())
+    }
+
+    fn counted(mut marks: Vec<Marks>, n_items: usize) -> Self {
         let n_left = vectorized!(marks.iter_mut().fold(0, |n_left, marks| {
             marks.n_lefts_before = n_left;
             n_left + marks.lefts.count_ones()
         })) as usize;
-        Ok(Self { marks, counts: [n_left, items.len() - n_left] })
+        Self { marks, counts: [n_left, n_items - n_left] }
     }
 
     /// The items that go left and those that go right, each in their first order.
     pub fn divide(&self, items: &[u32], threads: &Threads) -> Result<[Vec<u32>; 2]> {
         assert_eq!(items.len(), self.counts[0] + self.counts[1]);
-        self.divide_blocks(
-            #[inline(always)]
-            |first| {
-                prefetch(items, first + 2 * TILE);
-                padded(&items[first..])
-            },
-            threads,
-        )
-    }
-
-    /// [`Self::divide`] for the items 0, 1, 2 and so on, whose list need not be kept.
-    pub fn divide_numbers(&self, threads: &Threads) -> Result<[Vec<u32>; 2]> {
-        self.divide_blocks(|first| std::array::from_fn(|lane| first as u32 | lane as u32), threads)
-    }
-
-    /// `block_from` gives the items from a position that is a multiple of `LANES`.
-    fn divide_blocks(
-        &self,
-        block_from: impl Fn(usize) -> [u32; LANES] + Sync + Copy,
-        threads: &Threads,
-    ) -> Result<[Vec<u32>; 2]> {
-        let n_items = self.counts[0] + self.counts[1];
         let mut sides = self.counts.map(Vec::with_capacity);
         let mut rest = Room::of(&mut sides, self.counts);
         let n_before = |task: usize| {
             let first = self.marks.get(task * TASK_WORDS);
             first.map_or(self.counts[0], |marks| marks.n_lefts_before as usize)
         };
-        let parts = blocks(n_items, TASK_ITEMS).enumerate().map(|(task, at)| {
+        let parts = items.chunks(TASK_ITEMS).enumerate().map(|(task, items)| {
             let n_left = n_before(task + 1) - n_before(task);
-            (rest.take([n_left, at.len() - n_left]), &self.marks[task * TASK_WORDS..], at)
+            (rest.take([n_left, items.len() - n_left]), &self.marks[task * TASK_WORDS..], items)
         });
-        threads.only_if(n_items >= 2 * TASK_ITEMS).map(parts, |(room, marks, at)| {
+        threads.only_if(items.len() >= 2 * TASK_ITEMS).map(parts, |(room, marks, items)| {
             vectorized!(simd => {
-                let (mut room, block_from, first) = (room, block_from, at.start);
+                let mut room = room;
                 let lefts = |block: usize| (marks[block / 2].lefts >> (block % 2 * LANES)) as u16;
-                let (n_whole, n_rest) = (at.len() / LANES, at.len() % LANES);
-                for block in 0..n_whole {
-                    room.push(u32x16::load_array(simd, block_from(first + block * LANES)), lefts(block), u16::MAX);
+                let (blocks, rest) = items.as_chunks::<LANES>();
+                for (index, block) in blocks.iter().enumerate() {
+                    prefetch(block, 2 * TILE);
+                    room.push(u32x16::load_array_ref(simd, block), lefts(index), u16::MAX);
                 }
-                if n_rest > 0 {
-                    room.push(u32x16::load_array(simd, block_from(at.end - n_rest)), lefts(n_whole), lanes(n_rest));
+                if !rest.is_empty() {
+                    room.push(u32x16::load_array(simd, padded(rest)), lefts(blocks.len()), lanes(rest.len()));
                 }
                 assert_eq!(room.left_over(), [0, 0]);
             });
@@ -232,7 +234,8 @@ mod tests {
             let items: Vec<u32> = (1..=length as u32).collect();
             let is_left = |item: &u32| item.is_multiple_of(period);
             let routes = Routes::new(&items, &threads, |items, marks| {
-                mark(items, marks, |tile, flags| {
+                mark(0..items.len(), marks, |tile, flags| {
+                    let tile = &items[tile];
                     flags.iter_mut().zip(tile).for_each(|(flag, item)| *flag = is_left(item).into())
                 })
             });

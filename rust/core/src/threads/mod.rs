@@ -1,5 +1,6 @@
 //! The thread pool, and the interruption of long work.
 
+mod claims;
 mod pools;
 mod sorting;
 mod waiting;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use rayon::ThreadPool;
 
 use crate::error::{Error, Result, ensure};
+pub(crate) use claims::Claims;
 use pools::{new_pool, shared_pool};
 use waiting::{help_until, join, run_and_linger};
 

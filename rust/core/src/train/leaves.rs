@@ -1,10 +1,10 @@
 //! Better values for leaves than Newton's step, where that is missing or too long.
 
-use super::TASK_ROWS;
 use super::root::{RootSearch, Tolerance};
+use super::task_rows;
 use crate::data::{Targets, blocks};
 use crate::error::Result;
-use crate::grow::{Bounds, Grown, sum_by_leaf};
+use crate::grow::{Bounds, Grown, Rows, sum_by_leaf};
 use crate::kernels::ExactSum;
 use crate::memory;
 use crate::model::{Condition, Node};
@@ -68,7 +68,12 @@ impl LeafFitter<'_> {
         // Only a tree whose sample is empty has a leaf without rows.
         let leaves = || tree.sampled.iter().filter(|&(node, _)| tree.nodes[node].cover > 0.0);
         let residuals = self.threads.try_map(leaves(), |(_, rows)| {
-            Values::new(self.targets, rows, |row| labels[row] - scores[row], self.threads)
+            Values::new(
+                self.targets,
+                &rows.list(self.threads)?,
+                |row| labels[row] - scores[row],
+                self.threads,
+            )
         })?;
         let steps = loss.centre(output).of_each(residuals, self.targets, self.threads)?;
         let steps = leaves().map(|(node, _)| node).zip(steps).collect();
@@ -79,14 +84,14 @@ impl LeafFitter<'_> {
     /// Each leaf's weighted sum of gradients, and of their sizes.
     fn leaf_slopes(
         &self,
-        leaves: &[(usize, &[u32])],
+        leaves: &[(usize, &Rows)],
         derivatives: &[Derivatives],
     ) -> Result<Vec<(f64, f64)>> {
-        let sums = self.threads.map(leaves, |(_, rows)| {
-            ExactSum::over(rows, |&row| {
+        let sums = self.threads.try_map(leaves, |(_, rows)| {
+            Ok(ExactSum::over(&rows.list(self.threads)?, |&row| {
                 let slope = self.targets.weight(row as usize) * derivatives[row as usize].g;
                 [slope, slope.abs()]
-            })
+            }))
         })?;
         let totals = self.targets.totals_of(sums.into_flattened())?;
         let settle = |&[total, size]: &[f64; 2]| {
@@ -128,9 +133,9 @@ impl LeafFitter<'_> {
         tree: &'t Grown,
         after: &[Derivatives],
         guard: Guard,
-    ) -> Result<Vec<(usize, &'t [u32])>> {
+    ) -> Result<Vec<(usize, &'t Rows)>> {
         let leaves: Vec<_> = tree.sampled.iter().collect();
-        let task_rows = self.threads.share_of(after.len(), TASK_ROWS).max(16 * leaves.len());
+        let task_rows = task_rows(self.threads, after.len(), 16 * leaves.len());
         let parts = self.threads.map(blocks(after.len(), task_rows), |rows| {
             sum_by_leaf(&leaves, rows, |row| self.targets.weight(row) * after[row].g)
         })?;
@@ -221,7 +226,9 @@ impl LeafFitter<'_> {
             let before = self.of_output(self.scores, output);
             for (&(node, rows), search) in leaves.iter().zip(&searches) {
                 let step = if search.is_done() { 0.0 } else { direction(node) * search.trial };
-                rows.iter().for_each(|&row| trial[row as usize] = before[row as usize] + step);
+                rows.visit_piece(0, 1, |rows| {
+                    rows.iter().for_each(|&row| trial[row as usize] = before[row as usize] + step)
+                });
             }
             self.objective.slopes(self.targets, &scores, output, scratch, self.threads)?;
             let slopes = self.leaf_slopes(&leaves, self.of_output(scratch, output))?;

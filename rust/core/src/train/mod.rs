@@ -11,6 +11,7 @@ use crate::data::{Targets, TrainingData};
 use crate::error::{Result, ensure};
 use crate::grow::{Gradients, Grown, Preparation, Proposer, Soil, add_values, grow};
 use crate::kernels::allocator::Release;
+use crate::kernels::partition::WORD;
 use crate::memory;
 use crate::model::{Model, Tree, check_margin, check_outputs};
 use crate::objective::{Derivatives, Objective, Stepping};
@@ -24,6 +25,11 @@ const TASK_ROWS: RangeInclusive<usize> = 4096..=131_072;
 const SIDE_BY_SIDE_ROWS: usize = 250_000;
 /// Rows times outputs. Each takes about 28 bytes in a fit.
 pub const MAX_SCORES: usize = 1 << 31;
+
+/// The rows in each task of a pass over leaves, in whole words of a mask.
+fn task_rows(threads: &Threads, n_rows: usize, at_least: usize) -> usize {
+    threads.share_of(n_rows, TASK_ROWS).max(at_least).next_multiple_of(WORD)
+}
 
 /// What a fit learns from.
 pub struct Problem {
@@ -106,7 +112,7 @@ impl Problem {
         let leaves: Vec<Vec<_>> = leaves.collect();
         // Each task looks at every leaf, which its rows must outweigh.
         let most_leaves = leaves.iter().map(Vec::len).max().unwrap_or(0);
-        let task_rows = self.threads.share_of(scores.len(), TASK_ROWS).max(4 * most_leaves);
+        let task_rows = task_rows(&self.threads, scores.len(), 4 * most_leaves);
         let outputs = scores.chunks_mut(self.data.n_rows).zip(&leaves);
         let tasks = outputs.flat_map(|(scores, leaves)| {
             scores.chunks_mut(task_rows).enumerate().map(move |task| (task, leaves))

@@ -38,7 +38,7 @@ def assert_walks_alike(trees, X):
     assert_array_equal(model.apply(X).T, [leaves_of(tree, X) for tree in trees])
 
 
-@pytest.mark.parametrize("n_rows", [0, 1, 5, 70, 256, 257, 513, 1700])
+@pytest.mark.parametrize("n_rows", [0, 1, 5, 70, 128, 129, 256, 257, 513, 1700])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_random_trees_match_a_plain_walk(layout, n_rows):
     random = np.random.default_rng(n_rows)
@@ -128,12 +128,15 @@ def test_the_path_for_a_few_rows_agrees_or_declines(n_outputs, n_rows):
     model, X = load(trees, 4, range(n_outputs)), random_rows(random, 20, 4)
     expected = model.predict(X, n_rounds=model.n_rounds_)
     model.predict(X[:n_rows])  # Preparing the trees is not brief.
-    predict = model._fitted.model.predict_brief
-    parts = [predict(rows, False) for rows in np.split(X, len(X) // n_rows)]
+
+    def predict(rows):
+        return model._fitted.model.predict_brief(rows, False, 2, int)
+
+    parts = [predict(rows) for rows in np.split(X, len(X) // n_rows)]
     assert_array_equal(np.concatenate(parts), expected, strict=True)
-    many = np.tile(X, (1000, 1))
+    many = np.tile(X, (20_000, 1))
     for other in (many, X[:0], X[0], X[:1, :3], X[:1].astype(">f8"), X[:1].astype(object)):
-        assert predict(other, False) is None
+        assert predict(other) is None
 
 
 def test_an_absurd_result_is_refused():
@@ -187,3 +190,15 @@ def test_every_instruction_set_gives_the_same_bits(level, tmp_path):
         assert_array_equal(results["arr_0"], model.predict(X))
         assert_array_equal(results["arr_1"], model.shap_interactions(X))
         assert_array_equal(results["arr_2"], model.predict(X.astype("f4")))
+
+
+@pytest.mark.parametrize("n_jobs", [2, 5])
+@pytest.mark.parametrize("n_rows", [37, 101, 1500])
+def test_brief_batches_that_threads_share_match_a_plain_walk(n_rows, n_jobs):
+    random = np.random.default_rng(0)
+    trees = [random_tree(random, 2000, range(4), index % 3) for index in range(60)]
+    model, X = load(trees, 4, [0, 1, 2]), random_rows(random, n_rows, 4)
+    expected = list(stages(trees, X, np.arange(3)))[-1]
+    model.n_jobs = n_jobs
+    for _ in range(3):  # Preparing the trees is not brief.
+        assert_array_equal(model.predict(X), expected)

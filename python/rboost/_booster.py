@@ -18,7 +18,7 @@ from rboost._evaluation import named_sets
 from rboost._fitted import Fitted, History
 from rboost._keywords import changed_parameters, spell_checked, takes_parameters
 from rboost._loop import Loop
-from rboost._params import NAMES, Parameters, checked
+from rboost._params import NAMES, Parameters, checked, thread_count
 from rboost._scalars import flag, whole
 from rboost._schema import Schema
 from rboost._training import start_run
@@ -119,7 +119,7 @@ class Booster(Parameters):
         # A few rows of plain numbers need no encoding, which would take longer than their trees.
         is_plain = type(fitted.schema) is Schema and not fitted.schema.kinds
         if is_plain and type(X) is np.ndarray and n_rounds is None and base_margin is None:
-            predictions = fitted.model.predict_brief(X, bool(raw))
+            predictions = fitted.model.predict_brief(X, bool(raw), self.n_jobs, thread_count)
             if predictions is not None:
                 return predictions
         n_rounds = fitted.model.n_rounds if n_rounds is None else whole("n_rounds", n_rounds)

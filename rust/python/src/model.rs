@@ -116,12 +116,14 @@ impl Model {
     }
 
     /// The predictions for a plain array, in their final shape. `None` for any other array, and for
-    /// work that is long enough to need threads or interrupting.
+    /// work that is long enough to need interrupting. `thread_count` reads `n_jobs`, if threads would help.
     fn predict_brief<'py>(
         &self,
         py: Python<'py>,
         array: &Bound<'py, PyUntypedArray>,
         raw: bool,
+        n_jobs: &Bound<'py, PyAny>,
+        thread_count: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let model = self.inner();
         let fits =
@@ -131,11 +133,16 @@ impl Model {
         };
         let table = table.view()?;
         let shape = (table.n_rows(), model.n_outputs());
-        if !Threads::is_tiny(self.predictor.work(&table).max(shape.0.saturating_mul(shape.1) / 4)) {
+        let work = self.predictor.work(&table).max(shape.0.saturating_mul(shape.1) / 4);
+        if !Predictor::is_brief(work) {
             return Ok(None);
         }
-        let predict =
-            || self.predictor.predict(&table, model.n_rounds(), None, raw, Threads::serial());
+        let pooled = match Threads::is_tiny(work) {
+            true => None,
+            false => Some(threads(thread_count.call1((n_jobs,))?.extract()?, work).map_err(raise)?),
+        };
+        let threads = pooled.as_ref().unwrap_or(Threads::serial());
+        let predict = || self.predictor.predict(&table, model.n_rounds(), None, raw, threads);
         // Handing over the GIL would take longer than one row.
         let scores = if shape.0 == 1 { predict() } else { py.detach(predict) }.map_err(raise)?;
         Ok(Some(match shape.1 {

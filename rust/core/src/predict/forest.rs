@@ -30,7 +30,7 @@ const PREPARE_NODE: usize = 100;
 const STEP: usize = 8;
 
 /// Work of fewer steps than this is over before anyone could interrupt it.
-const BRIEF_WORK: usize = 1 << 20;
+pub const BRIEF_WORK: usize = 1 << 20;
 
 pub const MAX_TASK_ROWS: usize = 16 * BLOCK_ROWS;
 const TASKS_PER_THREAD: usize = 8;

@@ -20,11 +20,12 @@ use std::ops::Range;
 
 use crate::data::{Table, blocks, row_blocks};
 use crate::error::{Result, ensure};
+use crate::kernels::descent::rows::BLOCK_ROWS;
 use crate::model::{Model, check_margin};
 use crate::threads::Threads;
 pub(crate) use features::{UsedFeatures, check_table};
 pub(crate) use forest::total_nodes;
-use forest::{Forest, MAX_TASK_ROWS};
+use forest::{BRIEF_WORK, Forest, MAX_TASK_ROWS};
 pub(crate) use lazy::Lazy;
 use sink::{Nodes, Scores};
 
@@ -55,6 +56,11 @@ impl Predictor {
         }
     }
 
+    /// Whether so much [`Self::work`] is over before anyone could interrupt it.
+    pub fn is_brief(work: usize) -> bool {
+        work < BRIEF_WORK
+    }
+
     /// Predictions from the first `n_rounds` rounds, one output after another.
     pub fn predict(
         &self,
@@ -82,6 +88,10 @@ impl Predictor {
         let (model, n_rows) = (&self.model, table.n_rows());
         margin.map_or(Ok(()), |margin| check_margin(margin, n_rows, model.n_outputs()))?;
         let n_trees = model.trees_of(0..n_rounds)?.end;
+        let work = (threads.count() > 1).then(|| self.work(table).max(scores.len()));
+        let with_caller =
+            work.filter(|&work| Self::is_brief(work)).map(|work| threads.with_caller(work));
+        let threads = with_caller.as_ref().unwrap_or(threads);
         // Even a lone task runs in the pool, which leaves this thread free to notice an interrupt.
         threads.run(|| {
             let forest = (n_trees > 0).then(|| self.forest(threads)).transpose()?;
@@ -169,6 +179,16 @@ fn for_each_task(
         return task(0..1, &mut columns.collect::<Vec<_>>());
     }
     let size = forest.map_or(MAX_TASK_ROWS, |forest| forest.task_rows(table, threads));
-    threads.try_map(row_blocks(columns, size), |(rows, mut outputs)| task(rows, &mut outputs))?;
+    threads.try_map(row_blocks(columns, size), |(rows, mut outputs)| {
+        if size >= n_rows.min(BLOCK_ROWS) {
+            return task(rows, &mut outputs);
+        }
+        // Or neighbouring tasks would take a line of the cache from each other at every tree.
+        let mut own = outputs.concat();
+        task(rows.clone(), &mut own.chunks_mut(rows.len()).collect::<Vec<_>>())?;
+        let parts = outputs.into_iter().zip(own.chunks(rows.len()));
+        parts.for_each(|(output, own)| output.copy_from_slice(own));
+        Ok(())
+    })?;
     Ok(())
 }

@@ -18,7 +18,9 @@ use super::features::UsedFeatures;
 use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
-use crate::kernels::descent::rows::{BITS, BLOCK_ROWS, LongSet, RowSet, ShortSet, numbers};
+use crate::kernels::descent::rows::{
+    BITS, BLOCK_ROWS, LongSet, RowSet, ShortSet, TinySet, numbers,
+};
 use crate::kernels::descent::splits::{MAX_LEAVES, Split, Splits};
 use crate::kernels::vectorized;
 use crate::model::Tree;
@@ -69,9 +71,12 @@ impl Sweep {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
-        match rows.len() <= ShortSet::ROWS {
-            true => self.run_with::<ShortSet>(used, table, rows, n_trees, sink, threads),
-            false => self.run_with::<LongSet>(used, table, rows, n_trees, sink, threads),
+        match rows.len() {
+            ..=TinySet::ROWS => self.run_with::<TinySet>(used, table, rows, n_trees, sink, threads),
+            ..=ShortSet::ROWS => {
+                self.run_with::<ShortSet>(used, table, rows, n_trees, sink, threads)
+            }
+            _ => self.run_with::<LongSet>(used, table, rows, n_trees, sink, threads),
         }
     }
 

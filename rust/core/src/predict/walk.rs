@@ -8,7 +8,7 @@ use super::features::{UsedFeatures, cuts};
 use super::sink::{Leaves, Sink};
 use crate::data::{Table, blocks};
 use crate::error::Result;
-use crate::kernels::descent::steps::{OTHER, Step, Steps, WALKS};
+use crate::kernels::descent::steps::{OTHER, Rows, Step, Steps, WALKS};
 use crate::kernels::keys::{MISSING, key};
 use crate::kernels::vectorized;
 use crate::model::{Branch, Condition, Tree};
@@ -115,10 +115,10 @@ impl Walk {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
-        let mut room = [0; WALKS];
+        let (keys, mut room) = (Rows::<1>::new(keys, keys.len(), 1), [0; WALKS]);
         for trees in blocks(n_trees, WALKS) {
             threads.check()?;
-            let at = self.descend(&mut room, trees.clone(), 1, |_| keys);
+            let at = self.descend(&mut room, trees.clone(), 1, &keys);
             sink.take_row(trees.start, row, at, &self.leaves);
         }
         Ok(())
@@ -134,13 +134,10 @@ impl Walk {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
-        let mut keys = tile.chunks(width).take(rows.len()).cycle();
-        let row_of: [&[u64]; WALKS] = std::array::from_fn(|_| keys.next().unwrap_or_default());
-        let mut room = [0; WALKS];
+        let (keys, mut room) = (Rows::<WALKS>::new(tile, width, rows.len()), [0; WALKS]);
         for trees in blocks(n_trees, WALKS / rows.len()) {
             threads.check()?;
-            let at =
-                self.descend(&mut room, trees.clone(), rows.len(), |walk| row_of[walk % WALKS]);
+            let at = self.descend(&mut room, trees.clone(), rows.len(), &keys);
             for (tree, ends) in trees.zip(at.chunks(rows.len())) {
                 sink.take(tree, rows.start, ends, &self.leaves);
             }
@@ -149,16 +146,16 @@ impl Walk {
     }
 
     #[inline(always)]
-    fn descend<'a, 'b>(
+    fn descend<'b, const COUNT: usize>(
         &self,
         room: &'b mut [u32; WALKS],
         trees: Range<usize>,
         n_rows: usize,
-        row_of: impl Fn(usize) -> &'a [u64],
+        keys: &Rows<COUNT>,
     ) -> &'b [u32] {
         let depth = self.depths[trees.start / WALKS].max(self.depths[(trees.end - 1) / WALKS]);
         let leaves_set = |step: &Step, row: &[u64]| self.leaves_set(step, row);
-        self.steps.descend(room, (trees, n_rows, depth), &self.leaves.values, row_of, leaves_set)
+        self.steps.descend(room, (trees, n_rows, depth), &self.leaves.values, keys, leaves_set)
     }
 
     /// Whether a row goes right at a split on levels.

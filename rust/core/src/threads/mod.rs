@@ -16,10 +16,11 @@ use rayon::ThreadPool;
 use crate::error::{Error, Result, ensure};
 pub(crate) use claims::Claims;
 use pools::{new_pool, shared_pool};
-use waiting::{help_until, join, run_and_linger};
+use waiting::{help_until, join, run_and_linger, stay_awake_until};
 
 /// Under this many elementary steps, waking other threads costs more than it saves.
 const TINY_WORK: usize = 40_000;
+const WAKING_WORK: usize = 2000;
 const MAX_THREADS: usize = 1024;
 const TASKS_PER_THREAD: usize = 8;
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
@@ -30,6 +31,8 @@ pub struct Threads {
     pool: Option<Arc<ThreadPool>>,
     interrupt: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     interrupted: Arc<AtomicBool>,
+    /// If the calling thread does a share of the work: the most threads to use, with itself.
+    with_caller: Option<usize>,
 }
 
 impl Threads {
@@ -73,6 +76,13 @@ impl Threads {
         Self { interrupt: Some(Arc::new(interrupt)), ..self }
     }
 
+    /// For about `work` steps that are over before anyone could interrupt them. The calling thread
+    /// takes the place of a worker, which spares it a sleep and a waking.
+    pub(crate) fn with_caller(&self, work: usize) -> Self {
+        // It wakes its n helpers in turn, and n · WAKING_WORK + work / n is least at this n.
+        Self { with_caller: Some((work / WAKING_WORK).isqrt().max(1)), ..self.clone() }
+    }
+
     /// As many threads, in a pool that no other caller is given.
     pub(crate) fn unshared(&self) -> Result<Self> {
         let pool = self.pool.as_ref().map(|_| new_pool(self.count())).transpose()?;
@@ -80,7 +90,8 @@ impl Threads {
     }
 
     pub fn count(&self) -> usize {
-        self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
+        let in_pool = self.pool.as_ref().map_or(1, |pool| pool.current_num_threads());
+        self.with_caller.map_or(in_pool, |most| most.min(in_pool))
     }
 
     /// A size within `sizes` for the tasks of `n_items`, so that each thread has a few.
@@ -102,10 +113,16 @@ impl Threads {
     /// The calling thread looks for an interrupt only while it waits here for some time. So a long
     /// job must be run as a whole, however short its steps are.
     pub fn run<R: Send>(&self, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-        let outside = |pool: &&Arc<ThreadPool>| pool.current_thread_index().is_none();
-        let Some(pool) = self.pool.as_ref().filter(outside) else {
-            return work();
-        };
+        if self.with_caller.is_some() { work() } else { self.run_inside(work) }
+    }
+
+    /// The pool, unless this thread is one of its workers.
+    fn pool_from_outside(&self) -> Option<&ThreadPool> {
+        self.pool.as_deref().filter(|pool| pool.current_thread_index().is_none())
+    }
+
+    fn run_inside<R: Send>(&self, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+        let Some(pool) = self.pool_from_outside() else { return work() };
         let (mut work, mut result) = (Some(work), None);
         self.hand_over(pool, &mut || result = work.take().map(|work| work()));
         self.check()?;
@@ -172,7 +189,7 @@ impl Threads {
             return Ok(());
         }
         let drain = Drain { task: &task, n_open: AtomicUsize::new(1), failure: OnceLock::new() };
-        self.run(|| {
+        self.run_inside(|| {
             rayon::scope(|scope| {
                 drain.follow(scope, first);
                 help_until(|| drain.n_open.load(Ordering::Relaxed) == 0);
@@ -189,11 +206,34 @@ impl Threads {
 
     /// Not generic, so that rayon's machinery is compiled once.
     fn for_each_index(&self, count: usize, task: &(dyn Fn(usize) + Sync)) -> Result<()> {
-        self.run(|| {
+        if let Some(pool) = self.pool_from_outside().filter(|_| self.with_caller.is_some()) {
+            share_with_caller(pool, self.count().min(count), count, task);
+            return Ok(());
+        }
+        self.run_inside(|| {
             halve(0..count, task);
             Ok(())
         })
     }
+}
+
+fn share_with_caller(
+    pool: &ThreadPool,
+    n_helpers: usize,
+    count: usize,
+    task: &(dyn Fn(usize) + Sync),
+) {
+    let (claims, n_working) = (&Claims::new(count, n_helpers), &AtomicUsize::new(n_helpers - 1));
+    pool.in_place_scope(|scope| {
+        for helper in 1..n_helpers {
+            scope.spawn(move |_| {
+                run_and_linger(|| claims.of(helper).for_each(task));
+                n_working.fetch_sub(1, Ordering::Relaxed);
+            });
+        }
+        claims.of(0).for_each(task);
+        stay_awake_until(|| n_working.load(Ordering::Relaxed) == 0);
+    });
 }
 
 fn halve(indices: Range<usize>, task: &(dyn Fn(usize) + Sync)) {

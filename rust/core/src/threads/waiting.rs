@@ -38,6 +38,14 @@ pub fn help_until(is_done: impl Fn() -> bool) {
     }
 }
 
+/// For a thread outside the pool, which has no tasks to run: waits for `is_done`, but only a while.
+pub fn stay_awake_until(is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() && start.elapsed() < PATIENCE {
+        std::thread::yield_now();
+    }
+}
+
 /// Runs a task that any worker may have picked up, and then has that worker wait for more.
 pub fn run_and_linger(task: impl FnOnce()) {
     let was_engaged = IS_ENGAGED.replace(true);

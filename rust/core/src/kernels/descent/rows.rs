@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{
-    f32x8, f32x16, f64x4, f64x8, prelude::*, u16x16, u16x32, u32x8, u32x16, u64x4, u64x8,
+    f32x4, f32x8, f32x16, f64x2, f64x4, f64x8, prelude::*, u16x8, u16x16, u16x32, u32x4, u32x8,
+    u32x16, u64x2, u64x4, u64x8,
 };
 
 /// Of the longest block.
@@ -92,6 +93,7 @@ macro_rules! row_set {
 row_set!(LongSet, 64, u16x32, f32x16 => u32x16, f64x8 => u64x8);
 // A sweep's work follows the size of its sets, however few rows they hold.
 row_set!(ShortSet, 32, u16x16, f32x8 => u32x8, f64x4 => u64x4);
+row_set!(TinySet, 16, u16x8, f32x4 => u32x4, f64x2 => u64x2);
 
 /// A type in which a column is compared with its cuts. An `f32` column takes half the time.
 pub trait Float: Copy + Default + Into<f64> {

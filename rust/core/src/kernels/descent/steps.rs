@@ -38,6 +38,24 @@ impl Step {
     }
 }
 
+/// The row of keys that each walk follows: the same for all, or one for each.
+pub struct Rows<'a, const COUNT: usize> {
+    keys: &'a [u64],
+    width: usize,
+    starts: [u32; COUNT],
+}
+
+impl<'a, const COUNT: usize> Rows<'a, COUNT> {
+    /// The walks take the first `n_rows` rows of `keys` in turn.
+    #[inline(always)]
+    pub fn new(keys: &'a [u64], width: usize, n_rows: usize) -> Self {
+        assert!(n_rows > 0 && n_rows * width <= keys.len());
+        let mut rows = (0..n_rows).cycle();
+        let start = |_| (rows.next().unwrap_or(0) * width) as u32;
+        Self { keys, width, starts: std::array::from_fn(start) }
+    }
+}
+
 /// Steps that lead only to each other.
 pub struct Steps {
     steps: Vec<Step>,
@@ -63,15 +81,15 @@ impl Steps {
     }
 
     /// Walks `n_rows` rows down each of some trees, to leaves at most `depth` steps away, and
-    /// returns those tree after tree. `row_of` gives a walk's keys, and `goes_right` decides the
-    /// [`OTHER`] steps. The leaves' `values` are brought into the cache.
+    /// returns those tree after tree. `goes_right` decides the [`OTHER`] steps.
+    /// The leaves' `values` are brought into the cache.
     #[inline(always)]
-    pub fn descend<'a, 'b>(
+    pub fn descend<'b, const COUNT: usize>(
         &self,
         room: &'b mut [u32; WALKS],
         (trees, n_rows, depth): (Range<usize>, usize, usize),
         values: &[f64],
-        row_of: impl Fn(usize) -> &'a [u64],
+        rows: &Rows<COUNT>,
         goes_right: impl Fn(&Step, &[u64]) -> bool,
     ) -> &'b [u32] {
         let at = &mut room[..trees.len() * n_rows];
@@ -79,7 +97,7 @@ impl Steps {
         let (mut levels_left, mut n_done, steps) = (depth, 0, &self.steps[..]);
         if depth > TOP_LEVELS && !self.has_others {
             // SAFETY: the walks start at roots, which are steps.
-            unsafe { self.advance::<false, TOP_LEVELS, _>(at, steps, &row_of, &goes_right) };
+            unsafe { self.advance::<false, TOP_LEVELS, COUNT, _>(at, steps, rows, &goes_right) };
             levels_left -= TOP_LEVELS;
         }
         for level in (0..levels_left).rev() {
@@ -91,9 +109,9 @@ impl Steps {
             // SAFETY: `advance` keeps the walks at steps.
             unsafe {
                 match (self.has_others, level) {
-                    (true, _) => self.advance::<true, 1, _>(at, steps, &row_of, &goes_right),
-                    (_, 1..) => self.advance::<false, 1, _>(at, steps, &row_of, &goes_right),
-                    (_, 0) => self.advance::<false, 1, _>(at, values, &row_of, &goes_right),
+                    (true, _) => self.advance::<true, 1, COUNT, _>(at, steps, rows, &goes_right),
+                    (_, 1..) => self.advance::<false, 1, COUNT, _>(at, steps, rows, &goes_right),
+                    (_, 0) => self.advance::<false, 1, COUNT, _>(at, values, rows, &goes_right),
                 }
             }
         }
@@ -106,23 +124,25 @@ impl Steps {
     /// # Safety
     /// Each walk must be at a step, and `HAS_OTHERS` must be set if any step is [`OTHER`].
     #[inline(never)]
-    unsafe fn advance<'a, const HAS_OTHERS: bool, const LEVELS: usize, T>(
+    unsafe fn advance<const HAS_OTHERS: bool, const LEVELS: usize, const COUNT: usize, T>(
         &self,
         walks: &mut [u32],
         ahead: &[T],
-        row_of: &impl Fn(usize) -> &'a [u64],
+        rows: &Rows<COUNT>,
         goes_right: &impl Fn(&Step, &[u64]) -> bool,
     ) {
-        let (steps, width) = (&self.steps[..], self.width);
+        let (steps, keys, width) = (&self.steps[..], rows.keys, rows.width);
+        assert!(self.width <= width && walks.len() <= WALKS);
         let take_step = |walk: usize, at: &mut u32| {
-            let row = row_of(walk);
-            assert!(row.len() >= width);
+            let start = rows.starts[if COUNT == 1 { 0 } else { walk }] as usize;
+            // SAFETY: `Rows::new` checked that every row is within the keys.
+            let row = unsafe { keys.get_unchecked(start..start + width) };
             // SAFETY: `new` checked where each step leads.
             let step = unsafe { steps.get_unchecked(*at as usize) };
             *at = step.left()
                 + u32::from(match HAS_OTHERS && step.column() == OTHER {
                     true => goes_right(step, row),
-                    // SAFETY: the row is at least `width` long.
+                    // SAFETY: the row is at least `self.width` long.
                     false => *unsafe { row.get_unchecked(step.column() as usize) } >= step.cut,
                 });
         };
@@ -137,6 +157,7 @@ impl Steps {
         }
         for (walk, at) in (groups.len() * UNROLLED..).zip(rest) {
             (0..LEVELS).for_each(|_| take_step(walk, at));
+            prefetch(ahead, *at as usize);
         }
     }
 }

@@ -196,7 +196,7 @@ def test_every_instruction_set_gives_the_same_bits(level, tmp_path):
 @pytest.mark.parametrize("n_rows", [37, 101, 1500])
 def test_brief_batches_that_threads_share_match_a_plain_walk(n_rows, n_jobs):
     random = np.random.default_rng(0)
-    trees = [random_tree(random, 2000, range(4), index % 3) for index in range(60)]
+    trees = [random_tree(random, 2000, range(4), output) for output in range(3)] * 20
     model, X = load(trees, 4, [0, 1, 2]), random_rows(random, n_rows, 4)
     expected = list(stages(trees, X, np.arange(3)))[-1]
     model.n_jobs = n_jobs

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::binned::Codes;
+use super::binned::{Codes, Feature};
 use super::blocks;
 use super::cache::Cache;
 use super::layout::{Bundle, Entries, Store};
@@ -136,23 +136,26 @@ pub fn sparse_store(bundles: &[Bundle], n_rows: usize, cache: &Cache) -> Result<
 /// A counting sort of each feature's rows by code.
 pub fn sorted_store(bundles: &[Bundle], n_rows: usize) -> Store {
     let mut entries = Entries::default();
+    // Leaving the common code out costs each node a pass to find its sums.
+    let is_whole =
+        |feature: &Feature| feature.rows.is_none() && feature.n_uncommon > n_rows / 4 * 3;
+    let has_slots = !bundles.iter().all(|bundle| is_whole(&bundle.features[0]));
     for bundle in bundles {
         let feature = &bundle.features[0];
-        // Leaving the common code out costs each node a pass to find its sums.
-        let is_stored = |code| {
-            code != feature.common as usize
-                || (feature.rows.is_none() && feature.n_uncommon > n_rows / 4 * 3)
-        };
+        let is_stored = |code| code != feature.common as usize || is_whole(feature);
         let mut next = vec![0u32; bundle.n_slots];
         feature.for_each_stored(0..n_rows, |_, code| next[code] += u32::from(is_stored(code)));
         let count = next.iter_mut().fold(0, |start, next| start + std::mem::replace(next, start));
         let first = entries.rows.len();
         entries.rows.resize(first + count as usize, 0);
-        entries.slots.resize(first + count as usize, 0);
+        entries.slots.resize(if has_slots { entries.rows.len() } else { 0 }, 0);
         feature.for_each_stored(0..n_rows, |row, code| {
             if is_stored(code) {
                 let at = first + next[code] as usize;
-                (entries.rows[at], entries.slots[at]) = (row as u32, (bundle.offset + code) as u32);
+                entries.rows[at] = row as u32;
+                if has_slots {
+                    entries.slots[at] = (bundle.offset + code) as u32;
+                }
                 next[code] += 1;
             }
         });

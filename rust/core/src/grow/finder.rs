@@ -184,7 +184,7 @@ impl<'a> Finder<'a> {
             self.builders.iter().zip(&self.screens).zip(kept),
             |((builder, screen), kept)| {
                 let parent = match kept {
-                    Kept::Entries(all) => return Ok(family.search_sorted(builder.group, all)),
+                    Kept::Entries(all) => return family.search_sorted(builder.group, all),
                     Kept::Histogram(parent) => Some(parent),
                     Kept::Nothing => None,
                 };
@@ -247,15 +247,20 @@ impl<'a> Splitter for Finder<'a> {
     type Holding = Holding<'a>;
 
     fn root(&self, request: Option<Request>) -> Result<(Found<'a>, Rows)> {
-        let rows = rows::sample(self.gradients, self.threads)?;
+        let [sampled, others] = rows::sample(self.gradients, self.threads)?;
         let keep = |builder: &Builder<'a>| match &builder.group.store {
             Store::Sorted(entries) => Kept::Entries(Cow::Borrowed(entries)),
             _ => Kept::Nothing,
         };
         let kept: Vec<_> = self.builders.iter().map(keep).collect();
-        let needs_routes = rows[1].len() > 0 && kept.iter().any(Kept::is_sorted);
-        let routes = needs_routes.then(|| Routes::of_mask(&rows[0]));
-        let rows = rows.map(Rows::Masked);
+        let any_sorted = kept.iter().any(Kept::is_sorted);
+        let routes = (any_sorted && others.len() > 0).then(|| Routes::of_mask(&sampled));
+        // Sorted groups number the rows of a list.
+        let sampled = match any_sorted {
+            true => Rows::Listed(sampled.list(self.threads)?),
+            false => Rows::Masked(sampled),
+        };
+        let rows = [sampled, Rows::Masked(others)];
         let [root, others] = self.search(kept, rows, routes, [request, None])?;
         Ok((root, others.holding.rows))
     }
@@ -274,7 +279,7 @@ impl<'a> Family<'_, 'a> {
             .filter_map(|(side, request)| Some((side, request.as_ref()?)))
     }
 
-    fn search_sorted(&self, group: &Group, parent: Cow<'a, Entries>) -> Outcome<'a> {
+    fn search_sorted(&self, group: &Group, parent: Cow<'a, Entries>) -> Result<Outcome<'a>> {
         let mut lists = match &self.routes {
             Some(routes) => sorted::divide(group, &parent, routes).map(Cow::Owned),
             None => [parent, Cow::default()],
@@ -282,7 +287,8 @@ impl<'a> Family<'_, 'a> {
         let mut outcome = Outcome::default();
         for (side, request) in self.requested() {
             let mut scan = Scan::new(&request.query);
-            sorted::offer(group, &lists[side], &self.gradients[side], &mut scan);
+            let rows = self.children[side].rows.list(Threads::serial())?;
+            sorted::offer(group, &lists[side], &rows, &self.gradients[side], &mut scan);
             let kept = match std::mem::take(&mut lists[side]) {
                 _ if !request.has_future => Kept::Nothing,
                 // Columns that leave rows out may fill little of the room that they were given.
@@ -293,6 +299,6 @@ impl<'a> Family<'_, 'a> {
             };
             outcome[side] = (scan.best, kept);
         }
-        outcome
+        Ok(outcome)
     }
 }

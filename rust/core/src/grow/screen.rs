@@ -12,7 +12,7 @@ use super::cuts::{LANES, unzip};
 use super::gain::{Scorer, tolerance};
 use super::histogram::Builder;
 use super::scan::Scan;
-use super::sorted::offer_column;
+use super::sorted::{EntryCodes, offer_column};
 use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Store};
 use crate::kernels::gather::Picks;
@@ -91,7 +91,8 @@ impl<'a> Screen<'a> {
                 let keys = || ranks.iter().map(|rank| u32::from(rank.keys[lane]));
                 let positions: Vec<u32> = keys().map(|key| key & 0xff).collect();
                 let codes: Vec<u32> = keys().map(|key| key >> 8).collect();
-                offer_column(feature, &positions, &codes, 0, &gradients[..rows.len()], scan);
+                let codes = EntryCodes::Slots { slots: &codes, offset: 0 };
+                offer_column(feature, &positions, codes, &gradients[..rows.len()], scan);
             }
         }
         if let Some(others) = &self.others {

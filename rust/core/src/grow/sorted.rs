@@ -10,7 +10,7 @@ use fearless_simd::Simd;
 
 use super::cuts::{CutSearch, LANES, Ladder};
 use super::scan::Scan;
-use crate::data::binned::Feature;
+use crate::data::binned::{Code, Codes, Feature, with_codes};
 use crate::data::layout::{Entries, Group};
 use crate::kernels::gather::Picks;
 use crate::kernels::partition::Routes;
@@ -35,8 +35,40 @@ pub fn divide(group: &Group, entries: &Entries, routes: &Routes) -> [Entries; 2]
     ]
 }
 
-/// Offers to `scan` each feature that has entries. `gradients` are those of the node's rows.
-pub fn offer(group: &Group, entries: &Entries, gradients: &[Sums], scan: &mut Scan) {
+/// The codes of a column's entries.
+#[derive(Clone, Copy)]
+pub enum EntryCodes<'a> {
+    /// Each entry's code, plus `offset`.
+    Slots { slots: &'a [u32], offset: u32 },
+    /// The feature's codes for all the data, and the node's rows.
+    ByRow { codes: &'a Codes, node: &'a [u32] },
+}
+
+impl EntryCodes<'_> {
+    /// The code of one of the entries, whose positions in the node are `rows`.
+    #[inline(always)]
+    fn at(self, entry: usize, rows: &[u32]) -> u32 {
+        match self {
+            Self::Slots { slots, offset } => slots[entry] - offset,
+            Self::ByRow { codes, node } => {
+                let row = node[rows[entry] as usize] as usize;
+                with_codes!(codes, codes => codes[row].index() as u32)
+            }
+        }
+    }
+}
+
+/// Offers to `scan` each feature that has entries. `gradients` are those of the rows of `node`.
+pub fn offer(group: &Group, entries: &Entries, node: &[u32], gradients: &[Sums], scan: &mut Scan) {
+    if entries.slots.is_empty() {
+        for (bundle, rows) in group.bundles.iter().zip(entries.rows.chunks(node.len().max(1))) {
+            let feature = &bundle.features[0];
+            if scan.wants(feature) {
+                let codes = EntryCodes::ByRow { codes: &feature.codes, node };
+                offer_column(feature, rows, codes, gradients, scan);
+            }
+        }
+    }
     let (mut rows, mut slots) = (&entries.rows[..], &entries.slots[..]);
     let mut bundles = &group.bundles[..];
     while let Some(&first) = slots.first() {
@@ -45,31 +77,32 @@ pub fn offer(group: &Group, entries: &Entries, gradients: &[Sums], scan: &mut Sc
         let feature = &bundle.features[0];
         let count = gallop(slots, |&slot| (slot as usize) < bundle.offset + bundle.n_slots);
         if scan.wants(feature) {
-            offer_column(
-                feature,
-                &rows[..count],
-                &slots[..count],
-                bundle.offset as u32,
-                gradients,
-                scan,
-            );
+            let codes = EntryCodes::Slots { slots, offset: bundle.offset as u32 };
+            offer_column(feature, &rows[..count], codes, gradients, scan);
         }
         (bundles, rows, slots) = (&bundles[skipped + 1..], &rows[count..], &slots[count..]);
     }
 }
 
-/// Offers a feature by its entries, whose `slots` are its codes plus `offset`.
+/// Offers a feature by its entries.
 pub fn offer_column(
     feature: &Arc<Feature>,
     rows: &[u32],
-    slots: &[u32],
-    offset: u32,
+    codes: EntryCodes,
     gradients: &[Sums],
     scan: &mut Scan,
 ) {
     let sum =
         |rows: &[u32]| rows.iter().fold(Sums::ZERO, |total, &row| total + gradients[row as usize]);
-    let n_before = |code: u32| slots.partition_point(|&slot| slot - offset < code);
+    let n_before = |code: u32| {
+        let (mut low, mut high) = (0, rows.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) =
+                if codes.at(middle, rows) < code { (middle + 1, high) } else { (low, middle) };
+        }
+        low
+    };
     let n_present = if feature.n_codes() > feature.n_bins() {
         n_before(feature.n_bins() as u32)
     } else {
@@ -89,16 +122,14 @@ pub fn offer_column(
             }
         }
     }
-    let column =
-        Column { rows: &rows[..n_present], slots: &slots[..n_present], offset, gradients, common };
+    let column = Column { rows: &rows[..n_present], codes, gradients, common };
     scan.offer(feature, &column, missing);
 }
 
 /// A feature's present rows in a node, as a rung for each entry and one for the rows left out.
 struct Column<'a> {
     rows: &'a [u32],
-    slots: &'a [u32],
-    offset: u32,
+    codes: EntryCodes<'a>,
     gradients: &'a [Sums],
     common: Option<Common>,
 }
@@ -146,14 +177,12 @@ impl Column<'_> {
     }
 
     /// For a block of entries from `first`, a bit for each that has the code of the next.
-    #[inline(always)]
+    #[inline(never)]
     fn ties(&self, first: usize) -> u8 {
-        let slots = &self.slots[first..];
-        let bit = |(lane, pair): (usize, &[u32])| u8::from(pair[0] == pair[1]) << lane;
-        match slots.first_chunk::<{ LANES + 1 }>() {
-            Some(slots) => slots.windows(2).enumerate().map(bit).sum(),
-            None => slots.windows(2).enumerate().map(bit).sum(),
-        }
+        let mut codes = (first..self.rows.len()).map(|entry| self.codes.at(entry, self.rows));
+        let Some(mut last) = codes.next() else { return 0 };
+        let bit = |(lane, code)| u8::from(std::mem::replace(&mut last, code) == code) << lane;
+        (0..LANES).zip(codes).map(bit).sum()
     }
 }
 
@@ -165,7 +194,7 @@ impl Ladder for Column<'_> {
     fn rung(&self, position: usize) -> (u32, Sums) {
         match self.entry(position) {
             Ok(entry) => {
-                (self.slots[entry] - self.offset, self.gradients[self.rows[entry] as usize])
+                (self.codes.at(entry, self.rows), self.gradients[self.rows[entry] as usize])
             }
             Err(common) => (common.code, common.sums),
         }

@@ -127,7 +127,7 @@ impl Routes {
         Ok(sides)
     }
 
-    /// Divides `positions` in the list, and a tag for each. Each becomes a position in its side.
+    /// Divides `positions` in the list, and a tag for each or none. Each becomes a position in its side.
     /// The sides have at most `capacities` of them.
     pub fn divide_positions(
         &self,
@@ -135,27 +135,31 @@ impl Routes {
         tags: &[u32],
         capacities: [usize; 2],
     ) -> [[Vec<u32>; 2]; 2] {
-        let mut lists = [0, 1].map(|_| capacities.map(Vec::with_capacity));
+        let sizes = [capacities, if tags.is_empty() { [0; 2] } else { capacities }];
+        let mut lists = sizes.map(|sizes| sizes.map(Vec::with_capacity));
         let left_over = vectorized!(simd => {
-            let [mut for_positions, mut for_tags] = lists.each_mut().map(|sides| Room::of(sides, capacities));
+            let [for_positions, for_tags] = &mut lists;
+            let (mut for_positions, mut for_tags) = (Room::of(for_positions, sizes[0]), Room::of(for_tags, sizes[1]));
             let (mut words, mut marks) = ([0; TILE], [Marks::zeroed(); TILE]);
-            for (positions, tags) in positions.chunks(TILE).zip(tags.chunks(TILE)) {
+            let mut tags = tags.chunks(LANES);
+            for positions in positions.chunks(TILE) {
                 words.iter_mut().zip(positions).for_each(|(word, at)| *word = at / WORD as u32);
                 Picks::new(&self.marks, &words[..positions.len()]).copy_to(&mut marks);
-                let blocks = positions.chunks(LANES).zip(tags.chunks(LANES));
-                for ((positions, tags), marks) in blocks.zip(marks.as_chunks::<LANES>().0) {
+                for (positions, marks) in positions.chunks(LANES).zip(marks.as_chunks::<LANES>().0) {
                     prefetch(positions, 2 * TILE);
-                    prefetch(tags, 2 * TILE);
                     let (moved, lefts) = follow(u32x16::load_array(simd, padded(positions)), marks);
                     for_positions.push(moved, lefts, lanes(positions.len()));
-                    for_tags.push(u32x16::load_array(simd, padded(tags)), lefts, lanes(positions.len()));
+                    if let Some(tags) = tags.next() {
+                        prefetch(tags, 2 * TILE);
+                        for_tags.push(u32x16::load_array(simd, padded(tags)), lefts, lanes(tags.len()));
+                    }
                 }
             }
-            for_tags.left_over()
+            [for_positions.left_over(), for_tags.left_over()]
         });
-        for sides in &mut lists {
-            // SAFETY: both lists were filled alike, from the front up to what was left over.
-            unsafe { set_lengths(sides, [0, 1].map(|side| capacities[side] - left_over[side])) };
+        for ((sides, sizes), left_over) in lists.iter_mut().zip(sizes).zip(left_over) {
+            // SAFETY: each side was filled from the front up to what was left over.
+            unsafe { set_lengths(sides, [0, 1].map(|side| sizes[side] - left_over[side])) };
         }
         lists
     }
@@ -247,6 +251,8 @@ mod tests {
             let tags: Vec<u32> = positions.iter().map(|&at| items[at as usize]).collect();
             let [moved, divided] = routes.divide_positions(&positions, &tags, routes.counts);
             assert_eq!(divided, <[Vec<u32>; 2]>::from(tags.into_iter().partition(is_left)));
+            let untagged = routes.divide_positions(&positions, &[], routes.counts);
+            assert_eq!(untagged, [moved.clone(), Default::default()]);
             for side in 0..2 {
                 assert!(moved[side].iter().map(|&at| &sides[side][at as usize]).eq(&divided[side]));
             }

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use crate::kernels::histogram::ByteRows;
 
-/// One in this many of a group's columns may have a copy of its own.
-const COLUMNS_PER_COPY: usize = 4;
+/// So many of a group's columns may have a copy of their own. The gradients take twice as much.
+const MAX_COPIES: usize = 7;
 /// A node with less than one row in this many gains little from such a copy.
 const THINNEST_NODE: usize = 6;
 
@@ -36,8 +36,7 @@ impl Packed {
     pub fn codes(&self, node_rows: usize) -> (&[u8], usize) {
         let (strided, width) = (&self.rows.bytes()[self.column..], self.rows.width());
         let copy = || {
-            let has_room =
-                self.n_copies.fetch_add(1, Ordering::Relaxed) < width.div_ceil(COLUMNS_PER_COPY);
+            let has_room = self.n_copies.fetch_add(1, Ordering::Relaxed) < MAX_COPIES;
             has_room.then(|| strided.iter().step_by(width).copied().collect())
         };
         let is_large = node_rows * THINNEST_NODE >= strided.len() / width;

@@ -1,5 +1,10 @@
 //! Weighted quantiles: where to cut a feature's values into bins.
 
+use crate::kernels::vectorized;
+
+/// Most stretches of so many values hold no edge of a bin, and are passed at once.
+const STRETCH: usize = 32;
+
 /// The threshold between neighbouring values: `below < threshold <= above`, midway if it can be.
 pub fn threshold_between(below: f64, above: f64) -> f64 {
     let middle = below.midpoint(above);
@@ -17,13 +22,10 @@ pub fn bin_starts(weights: &[i64], max_bins: usize) -> Vec<usize> {
     }
     // A value counts for at most two shares. That is enough to give it a bin of its own, and
     // leaves the bins that it would swallow to the other values. Solve Σ min(w, 2 share) = bins × share.
-    let mut share = weights.iter().sum::<i64>() as f64 / max_bins as f64;
+    let mut share = vectorized!(weights.iter().sum::<i64>()) as f64 / max_bins as f64;
     let mut n_heavy = 0;
     loop {
-        let is_heavy = |weight: i64| weight as f64 > 2.0 * share;
-        let (heavy, light) = weights.iter().fold((0, 0), |(heavy, light), &weight| {
-            if is_heavy(weight) { (heavy + 1, light) } else { (heavy, light + weight) }
-        });
+        let (heavy, light) = vectorized!(part(weights, share));
         if heavy <= n_heavy || 2 * heavy >= max_bins {
             break;
         }
@@ -35,21 +37,42 @@ pub fn bin_starts(weights: &[i64], max_bins: usize) -> Vec<usize> {
     const NUDGE: f64 = 1e-7;
     let mut starts = Vec::with_capacity(max_bins);
     let (mut light, mut heavy, mut next_edge) = (0, 0.0, 0.0);
-    for (index, &weight) in weights.iter().enumerate() {
-        let middle = light as f64 + heavy + (0.5 * weight as f64).min(share);
-        if middle >= next_edge {
-            if index > 0 && starts.len() + 1 < max_bins {
-                starts.push(index);
+    vectorized!(for (first, weights) in (0..).step_by(STRETCH).zip(weights.chunks(STRETCH)) {
+        let (n_heavy, added) = part(weights, share);
+        if n_heavy == 0 && ((light + added) as f64 + heavy) < next_edge {
+            light += added;
+            continue;
+        }
+        for (index, &weight) in (first..).zip(weights) {
+            let middle = light as f64 + heavy + (0.5 * weight as f64).min(share);
+            if middle >= next_edge {
+                if index > 0 && starts.len() + 1 < max_bins {
+                    starts.push(index);
+                }
+                next_edge = ((middle / share + NUDGE).floor() + 1.0 - NUDGE) * share;
             }
-            next_edge = ((middle / share + NUDGE).floor() + 1.0 - NUDGE) * share;
+            if is_heavy(weight, share) {
+                heavy += 2.0 * share;
+            } else {
+                light += weight;
+            }
         }
-        if weight as f64 > 2.0 * share {
-            heavy += 2.0 * share;
-        } else {
-            light += weight;
-        }
-    }
+    });
     starts
+}
+
+#[inline(always)]
+fn is_heavy(weight: i64, share: f64) -> bool {
+    weight > (2.0 * share) as i64
+}
+
+/// The number of heavy weights, and the sum of the others.
+#[inline(always)]
+fn part(weights: &[i64], share: f64) -> (usize, i64) {
+    weights.iter().fold((0, 0), |(heavy, light), &weight| match is_heavy(weight, share) {
+        true => (heavy + 1, light),
+        false => (heavy, light + weight),
+    })
 }
 
 #[cfg(test)]

@@ -37,11 +37,13 @@ def compare(work, threads, repeats):
     """Print a workload's row, and return rboost's ratio to the fastest peer of equal loss."""
     data = work.make()
     timed = least_times([partial(fit, work, data, threads) for fit in TRAINERS.values()], repeats)
-    results = {
-        name: (seconds, held_out_loss(data, predict(data.X_test)))
-        for name, (seconds, predict) in zip(TRAINERS, timed, strict=True)
-        if predict is not None
-    }
+    others = [work.make(seed=seed) for seed in work.more_seeds]
+    results = {}
+    for (name, fit), (seconds, predict) in zip(TRAINERS.items(), timed, strict=True):
+        if predict is not None:
+            models = [(data, predict), *((other, fit(work, other, threads)) for other in others)]
+            losses = [held_out_loss(split, model(split.X_test)) for split, model in models]
+            results[name] = seconds, np.mean(losses)
     equal = {
         name: seconds
         for name, (seconds, loss) in results.items()
@@ -62,7 +64,7 @@ def main():
     parser.add_argument("--data", help="a folder of data sets: see docs/benchmarks.md")
     parser.add_argument("--only", default="", help="a pattern that workloads' names must match")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     workloads = GENERATED + (from_folder(options.data) if options.data else [])
     print_header("seconds (test loss)", *TRAINERS, "ratio")

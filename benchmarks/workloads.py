@@ -30,11 +30,13 @@ class Split:
 @dataclass
 class Workload:
     name: str
-    make: Callable[[], Split]
+    make: Callable[..., Split]
     method: str = "hist"
     depth: int = 6
     rounds: int = 100
     sampling: dict = field(default_factory=dict)
+    # Further samples to average the loss over, where one is too small to tell 1% from chance.
+    more_seeds: range = range(0)
 
 
 def split(objective, X, y, n_test, weights=None, qid=None):
@@ -66,8 +68,8 @@ def labels(signal, n_classes, random):
     return "logistic" if n_classes == 2 else "softmax", classes.astype(np.float32)
 
 
-def dense(n_rows, n_columns, n_classes=2, missing=0.0, n_values=None):
-    random = np.random.default_rng(0)
+def dense(n_rows, n_columns, n_classes=2, missing=0.0, n_values=None, seed=0):
+    random = np.random.default_rng(seed)
     n_test = 50_000 if n_columns < 1000 else 10_000
     X = random.standard_normal((n_rows + n_test, n_columns), dtype=np.float32)
     if n_values:
@@ -93,6 +95,7 @@ def scattered(n_rows, n_columns, per_row):
     return split(objective, X, y, 20_000)
 
 
+SMALL = {"more_seeds": range(1, 5)}
 GENERATED = [
     Workload("1M x 28", partial(dense, 1_000_000, 28)),
     Workload(
@@ -105,11 +108,11 @@ GENERATED = [
     Workload("100k x 28, depth 12", partial(dense, 100_000, 28), depth=12),
     Workload("20k x 500", partial(dense, 20_000, 500)),
     Workload("10k x 2000", partial(dense, 10_000, 2000), rounds=30),
-    Workload("1k x 20", partial(dense, 1000, 20)),
-    Workload("1k x 100", partial(dense, 1000, 100, 0)),
-    Workload("3k x 10, depth 3", partial(dense, 3000, 10, 0), depth=3),
+    Workload("1k x 20", partial(dense, 1000, 20), **SMALL),
+    Workload("1k x 100", partial(dense, 1000, 100, 0), **SMALL),
+    Workload("3k x 10, depth 3", partial(dense, 3000, 10, 0), depth=3, **SMALL),
     Workload("100k x 10, depth 3", partial(dense, 100_000, 10), depth=3),
-    Workload("5k x 30, depth 12", partial(dense, 5000, 30, 0), depth=12),
+    Workload("5k x 30, depth 12", partial(dense, 5000, 30, 0), depth=12, **SMALL),
     Workload("20k x 16, 26 classes", partial(dense, 20_000, 16, 26), rounds=30),
     Workload("sparse 200k x 10k", partial(scattered, 200_000, 10_000, 30), rounds=30),
 ]

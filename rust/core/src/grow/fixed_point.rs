@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::kernels::math::round_to_i64;
-use crate::kernels::{Sums, vectorized};
+use crate::kernels::{Aligned, Sums, vectorized};
 use crate::objective::Derivatives;
 
 const TILE_ROWS: usize = 128;
@@ -30,7 +30,7 @@ impl Magnitudes {
     #[inline(always)]
     fn measure<const PLAIN: bool>(cells: &[Derivatives], weights: Option<&[f64]>) -> Self {
         // A sum for each position in a tile, so that the loop vectorises without reordering any.
-        let mut lanes = [[0.0; TILE_ROWS]; 3];
+        let lanes = &mut Aligned([[0.0; TILE_ROWS]; 3]).0;
         for (tile, cells) in cells.chunks(TILE_ROWS).enumerate() {
             let weights = weights.map_or(&[1.0; TILE_ROWS][..], |all| &all[tile * TILE_ROWS..]);
             for ((row, cell), &weight) in (0..TILE_ROWS).zip(cells).zip(weights) {
@@ -41,7 +41,7 @@ impl Magnitudes {
                 lanes[2][row] += only_if(cell.h == 0.0, size_g);
             }
         }
-        let [g, h, g_without_curvature] = lanes.map(|lane| lane.iter().sum());
+        let [g, h, g_without_curvature] = lanes.each_ref().map(|lane| lane.iter().sum());
         Self { g, h, g_without_curvature }
     }
 
@@ -121,13 +121,13 @@ impl Scales {
     ) -> Sampled {
         let (g_scale, h_scale, is_flat) = (self.g, self.h, !PLAIN && self.is_flat);
         let (mut total, mut count, mut h_bits) = (Sums::ZERO, 0, 0);
-        let mut squares = [0.0; TILE_ROWS];
+        let squares = &mut Aligned([0.0; TILE_ROWS]).0;
         for (tile, cells) in cells.chunks_mut(TILE_ROWS).enumerate() {
             let mut weights = [1.0; TILE_ROWS];
             if let Some(fill) = fill.as_ref().filter(|_| !PLAIN) {
                 fill(tile * TILE_ROWS, &mut weights[..cells.len()]);
             }
-            for ((cell, square), &weight) in cells.iter_mut().zip(&mut squares).zip(&weights) {
+            for ((cell, square), &weight) in cells.iter_mut().zip(&mut *squares).zip(&weights) {
                 let weight = if PLAIN { 1.0 } else { weight };
                 let is_sampled = weight > 0.0;
                 let raw_g = only_if(is_sampled, cell.g);

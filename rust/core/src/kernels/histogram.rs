@@ -10,7 +10,7 @@ use fearless_simd::{prelude::*, u8x16};
 
 use super::buffer::Buffer;
 use super::gather::all_below;
-use super::{Sums, prefetch, vectorized};
+use super::{Aligned, Sums, prefetch, vectorized};
 
 const LANES: usize = 16;
 const TILE_ROWS: usize = 32;
@@ -109,7 +109,7 @@ impl ByteRows {
         assert!(selection.stretches.iter().all(|stretch| stretch.first < width));
         let row_ends =
             &bytes[selection.stretches.last().map_or(0, |last| last.first + LANES - 1)..];
-        let mut addresses: [Addresses; TILE_ROWS] = [[0; _]; _];
+        let addresses: &mut [Addresses; TILE_ROWS] = &mut Aligned([[0; _]; _]).0;
         vectorized!(simd => for (index, tile) in rows.chunks(TILE_ROWS).enumerate() {
             // As copies, these stay in registers while the histogram is written.
             let (bytes, row_ends, width, gradients) = (bytes, row_ends, width, gradients);
@@ -118,12 +118,12 @@ impl ByteRows {
             let ahead = ahead.and_then(|ahead| ahead.get(..tile.len())).unwrap_or(tile);
             for stretch in &selection.stretches {
                 // SAFETY: the rows and the stretch were checked, and spare bytes follow the last row.
-                unsafe { stretch.locate(simd, bytes, width, tile, &mut addresses) };
+                unsafe { stretch.locate(simd, bytes, width, tile, addresses) };
             }
             macro_rules! add_unrolled {
                 ($($count:literal)+) => {
                     match selection.n_columns {
-                        $($count => for ((&row, &far), addresses) in tile.iter().zip(ahead).zip(&addresses) {
+                        $($count => for ((&row, &far), addresses) in tile.iter().zip(ahead).zip(&*addresses) {
                             prefetch(bytes, far as usize * width);
                             prefetch(row_ends, far as usize * width);
                             prefetch(gradients, far as usize);

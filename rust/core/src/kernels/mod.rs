@@ -80,6 +80,10 @@ pub fn is_widest<S: Simd>() -> bool {
     S::u32s::LEN >= 16
 }
 
+/// Scratch space on which no vector straddles two lines of the cache.
+#[repr(align(64))]
+pub struct Aligned<T>(pub T);
+
 /// The first `N` items, with zeros for any that are lacking.
 #[inline(always)]
 fn padded<T: Copy + Default, const N: usize>(items: &[T]) -> [T; N] {

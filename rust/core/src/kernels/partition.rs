@@ -12,7 +12,7 @@ use fearless_simd::{prelude::*, u8x32, u32x16};
 use super::compress::{LANES, append};
 use super::gather::Picks;
 use super::mask::Mask;
-use super::{padded, prefetch, vectorized};
+use super::{Aligned, padded, prefetch, vectorized};
 use crate::error::Result;
 use crate::threads::Threads;
 
@@ -45,7 +45,7 @@ pub fn mark(
     words: &mut [impl From<u32>],
     mut route: impl FnMut(Range<usize>, &mut [u8]),
 ) {
-    let mut flags = [0; TILE];
+    let flags = &mut Aligned([0; TILE]).0;
     vectorized!(simd => for (first, words) in positions.clone().step_by(TILE).zip(words.chunks_mut(TILE / WORD)) {
         let count = TILE.min(positions.end - first);
         route(first..first + count, &mut flags[..count]);

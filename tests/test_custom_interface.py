@@ -131,6 +131,7 @@ def test_resuming_gives_the_unbroken_model(problem, loss):
         (absolute, r"pair.*Objective\(loss="),
         (lambda y, raw: ((raw - y)[1:], 1.0), r"shape \(6000,\)"),
         (lambda y, raw, sample_weight: squared(y, raw), "applies the weights itself"),
+        (lambda predt, dtrain: squared(dtrain.get_label(), predt), "rboost.xgboost"),
     ],
 )
 def test_a_mistake_is_named(problem, objective, message):

@@ -380,6 +380,17 @@ def expected_error(y, raw):
     return 1 - special.softmax(raw, axis=1)[np.arange(len(y)), y.astype(int)]
 
 
+def test_only_the_output_that_has_levelled_off_starts_at_zero(problem):
+    def loss(y, raw):
+        return expected_cost(y[:, 0], raw[:, 0]) + (raw[:, 1] - y[:, 1]) ** 2
+
+    X = problem[0][:500]
+    y = np.c_[X[:, 0] > 0.5, 7 + X[:, 1]]
+    model = Booster(objective=Objective(loss=loss, n_outputs=2), n_estimators=3).fit(X, y)
+    assert model.base_score_ == pytest.approx([0, y[:, 1].mean()])
+    assert np.mean((model.predict(X)[:, 0] > 0) == y[:, 0]) > 0.99
+
+
 def dice(y, raw):
     p = special.expit(raw)
     overlap, total = p @ y, p.sum() + y.sum()

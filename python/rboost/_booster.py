@@ -116,7 +116,7 @@ class Booster(Parameters):
         ndarray of shape (n,), or (n, k) for k outputs
         """
         fitted = self._fitted or self._require_fit()
-        # A few rows of plain numbers need no encoding, which would take longer than their trees.
+        # Plain numbers need no encoding, which for a small batch takes as long as the trees.
         is_plain = type(fitted.schema) is Schema and not fitted.schema.kinds
         if is_plain and type(X) is np.ndarray and n_rounds is None and base_margin is None:
             predictions = fitted.model.predict_brief(X, bool(raw), self.n_jobs, thread_count)

@@ -61,6 +61,7 @@ class BoundFunction:
             elif is_required and parameter.kind is not parameter.VAR_POSITIONAL:
                 advice = {
                     "qid": "qid=",
+                    "y_true": "nothing: pass the metric's own function, not a scikit-learn scorer",
                     "sample_weight": "nothing: rboost applies the weights itself, so drop it",
                 }
                 raise TypeError(
@@ -71,7 +72,15 @@ class BoundFunction:
     def __call__(self, scores: Floats) -> Any:
         """Call the function. Searches try scores that overflow, so results are checked later."""
         with np.errstate(all="ignore"):
-            returned = self._function(self.labels, read_only(scores), **self.columns)
+            try:
+                returned = self._function(self.labels, read_only(scores), **self.columns)
+            except AttributeError as error:
+                if error.name != "get_label":
+                    raise
+                raise TypeError(
+                    f"{self.name}() is called with two arrays, the labels and then the scores. "
+                    "For a function of (predt, dtrain), train with rboost.xgboost"
+                ) from error
             if self._may_couple_rows:
                 returned = copy.deepcopy(returned)  # The function may reuse its arrays.
                 self._refuse_coupled_rows(scores, returned)

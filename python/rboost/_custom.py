@@ -191,20 +191,28 @@ class BoundObjective:
                     "raw - y_true for squared error, and take the arguments as (y_true, raw)"
                 )
 
-    def is_level_at(self, start: Floats) -> bool:
-        """Whether rows that pull both ways at 0 have all lost their slope at `start`.
+    def sloping_start(self, start: Floats) -> Floats:
+        """Return `start`, with 0 for each output that has levelled off there.
 
         A bounded loss, such as Dice's, may be least where every score is extreme, and no tree would
         lead back from there. In a convex loss, the rows that pull against a move only pull harder.
         """
-        mean = self._data._mean
-        for output in range(len(start)):
-            there = self.derivatives(self.constant(start), output)[0][output]
-            at_zero = self.derivatives(self.constant(0 * start), output)[0][output]
+        mean, outputs = self._data._mean, np.arange(len(start))
+
+        def slopes(scores: Floats, output: int) -> Floats:
+            return self.derivatives(self.constant(scores), output)[0][output]  # type: ignore[no-any-return]
+
+        def is_level(output: int, zeroed: Floats) -> bool:
+            """Whether rows that pull both ways at `zeroed` have all lost their slope at `start`."""
+            there, at_zero = mean(np.abs(slopes(start, output))), slopes(zeroed, output)
             weaker = np.minimum(mean(np.maximum(at_zero, 0)), mean(np.maximum(-at_zero, 0)))
-            if not mean(np.abs(there)) < _LEVEL * weaker < np.inf:
-                return False
-        return True
+            return bool(there < _LEVEL * weaker < np.inf)
+
+        # Coupled outputs, such as a softmax's, may regain their slopes only together.
+        if len(start) > 1 and all(is_level(output, 0 * start) for output in range(len(start))):
+            return np.zeros_like(start)
+        alone = [is_level(at, np.where(outputs == at, 0.0, start)) for at in range(len(start))]
+        return np.where(alone, 0.0, start)
 
     def to_engine(self, *, rescale: bool) -> _core.Callback:
         """Wrap the objective for the trainer."""

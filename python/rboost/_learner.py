@@ -63,9 +63,10 @@ class Learner:
         settings = engine_params(params, self._schema)
         trainer_from = partial(_core.Trainer, bins, train._targets, for_engine, settings)
         self._trainer = trainer_from(start, params.n_jobs)
-        is_solved = origin is None and params.base_score is None
-        if bound and is_solved and bound.is_level_at(np.array(self._trainer.model().base_score)):
-            self._trainer = trainer_from(([0.0], train._margin), params.n_jobs)
+        if bound and origin is None and params.base_score is None:
+            solved = self._trainer.model().base_score
+            if (sloping := bound.sloping_start(np.array(solved)).tolist()) != solved:
+                self._trainer = trainer_from((sloping, train._margin), params.n_jobs)
 
     def origin(self) -> Origin:
         """Return the model as it stands."""

@@ -144,7 +144,8 @@ impl Model {
         let threads = pooled.as_ref().unwrap_or(Threads::serial());
         let predict = || self.predictor.predict(&table, model.n_rounds(), None, raw, threads);
         // Handing over the GIL would take longer than one row.
-        let scores = if shape.0 == 1 { predict() } else { py.detach(predict) }.map_err(raise)?;
+        let is_instant = shape.0 == 1 && pooled.is_none();
+        let scores = if is_instant { predict() } else { py.detach(predict) }.map_err(raise)?;
         Ok(Some(match shape.1 {
             1 => PyArray1::from_slice(py, &scores).into_any(),
             _ => {

@@ -63,8 +63,8 @@ pub enum Store {
 pub struct Entries {
     /// Positions among the node's rows.
     pub rows: Vec<u32>,
-    /// Empty if every feature has an entry for each row. Few codes are ever read, so looking those
-    /// up costs less than dividing them all at each split.
+    /// Empty if every feature is ordered and has an entry for each row. Few codes are then read,
+    /// so looking those up costs less than dividing them all at each split.
     pub slots: Vec<u32>,
 }
 

@@ -1,11 +1,11 @@
-//! A feature whose only copy is in its group's rows, to halve the memory of large data.
+//! A feature whose only copy is in its group's rows, to save memory on large data.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::kernels::histogram::ByteRows;
 
-/// So many of a group's columns may have a copy of their own. The gradients take twice as much.
+/// So many of a group's columns may have a copy of their own. That is a quarter of a full group.
 const MAX_COPIES: usize = 7;
 /// A node with less than one row in this many gains little from such a copy.
 const THINNEST_NODE: usize = 6;

@@ -139,7 +139,11 @@ pub fn sorted_store(bundles: &[Bundle], n_rows: usize) -> Store {
     // Leaving the common code out costs each node a pass to find its sums.
     let is_whole =
         |feature: &Feature| feature.rows.is_none() && feature.n_uncommon > n_rows / 4 * 3;
-    let has_slots = !bundles.iter().all(|bundle| is_whole(&bundle.features[0]));
+    // A scan of levels reads every entry's code.
+    let needs_slots = |Bundle { features, .. }: &Bundle| {
+        !(is_whole(&features[0]) && Bundle::is_ordered(features))
+    };
+    let has_slots = bundles.iter().any(needs_slots);
     for bundle in bundles {
         let feature = &bundle.features[0];
         let is_stored = |code| code != feature.common as usize || is_whole(feature);

@@ -9,6 +9,12 @@ use super::is_widest;
 pub const LANES: usize = 16;
 const HALF: usize = LANES / 2;
 
+/// Whether [`append`] takes only a few instructions, as it does from AVX2 on.
+#[inline(always)]
+pub fn is_quick<S: Simd>(_: S) -> bool {
+    S::u32s::LEN >= HALF
+}
+
 /// Fills the front of `room` with the `chosen` lanes, and moves past them. It may write further.
 #[inline(always)]
 pub fn append<S: Simd>(room: &mut &mut [MaybeUninit<u32>], block: u32x16<S>, chosen: u16) {

@@ -41,7 +41,8 @@ impl End for u16 {
 pub fn add_picked(scores: &mut [f64], ends: &[impl End], values: &[f64]) {
     let ((groups, rest), (grouped, others)) = (scores.as_chunks_mut::<4>(), ends.as_chunks::<4>());
     vectorized!(simd => {
-        let values = values;
+        // As a copy, this stays in registers while the scores are written.
+        let values: &[f64] = values;
         assert!(!values.is_empty());
         for (scores, ends) in groups.iter_mut().zip(grouped) {
             let [a, b, c, d] = End::indexes(ends, values.len());

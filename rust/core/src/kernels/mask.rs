@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::{prelude::*, u16x16, u32x16};
 
-use super::compress::{LANES, append};
+use super::compress::{self, LANES, append};
 use super::partition::WORD;
 use super::vectorized;
 use crate::data::blocks;
@@ -128,10 +128,19 @@ fn write_rows(words: &[u32], first: usize, room: &mut [MaybeUninit<u32>]) -> usi
     let size = room.len();
     vectorized!(simd => {
         let mut room = room;
-        let mut rows = u32x16::load_array(simd, std::array::from_fn(|lane| (first + lane) as u32));
-        for &half in bytemuck::cast_slice::<_, u16>(words) {
-            append(&mut room, rows, half);
-            rows += LANES as u32;
+        if compress::is_quick(simd) {
+            let mut rows = u32x16::load_array(simd, std::array::from_fn(|lane| (first + lane) as u32));
+            for &half in bytemuck::cast_slice::<_, u16>(words) {
+                append(&mut room, rows, half);
+                rows += LANES as u32;
+            }
+        } else {
+            for (first, &(mut word)) in (first..).step_by(WORD).zip(words) {
+                for cell in room.split_off_mut(..word.count_ones() as usize).expect("each row has room") {
+                    cell.write(first as u32 + word.trailing_zeros());
+                    word &= word - 1;
+                }
+            }
         }
         size - room.len()
     })

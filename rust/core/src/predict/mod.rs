@@ -88,11 +88,11 @@ impl Predictor {
         let (model, n_rows) = (&self.model, table.n_rows());
         margin.map_or(Ok(()), |margin| check_margin(margin, n_rows, model.n_outputs()))?;
         let n_trees = model.trees_of(0..n_rounds)?.end;
-        let work = (threads.count() > 1).then(|| self.work(table).max(scores.len()));
+        let work = threads.has_pool().then(|| self.work(table).max(scores.len()));
         let with_caller =
             work.filter(|&work| Self::is_brief(work)).map(|work| threads.with_caller(work));
         let threads = with_caller.as_ref().unwrap_or(threads);
-        // Even a lone task runs in the pool, which leaves this thread free to notice an interrupt.
+        // Longer work runs in the pool even as a lone task, which leaves this thread to notice an interrupt.
         threads.run(|| {
             let forest = (n_trees > 0).then(|| self.forest(threads)).transpose()?;
             for_each_task(model, forest, table, scores, threads, |rows, outputs| {

@@ -71,13 +71,12 @@ impl Sweep {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
-        match rows.len() {
-            ..=TinySet::ROWS => self.run_with::<TinySet>(used, table, rows, n_trees, sink, threads),
-            ..=ShortSet::ROWS => {
-                self.run_with::<ShortSet>(used, table, rows, n_trees, sink, threads)
-            }
-            _ => self.run_with::<LongSet>(used, table, rows, n_trees, sink, threads),
-        }
+        let run = match rows.len() {
+            few if few <= TinySet::ROWS => Self::run_with::<TinySet>,
+            some if some <= ShortSet::ROWS => Self::run_with::<ShortSet>,
+            _ => Self::run_with::<LongSet>,
+        };
+        run(self, used, table, rows, n_trees, sink, threads)
     }
 
     fn run_with<R: RowSet>(

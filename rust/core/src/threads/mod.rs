@@ -89,6 +89,10 @@ impl Threads {
         Ok(Self { pool, ..self.clone() })
     }
 
+    pub(crate) fn has_pool(&self) -> bool {
+        self.pool.is_some()
+    }
+
     pub fn count(&self) -> usize {
         let in_pool = self.pool.as_ref().map_or(1, |pool| pool.current_num_threads());
         self.with_caller.map_or(in_pool, |most| most.min(in_pool))
@@ -108,7 +112,8 @@ impl Threads {
         }
     }
 
-    /// Runs `work` inside the pool, where each [`Self::map`] starts without a hand-over.
+    /// Runs `work` inside the pool, where each [`Self::map`] starts without a hand-over. After
+    /// [`Self::with_caller`], it stays on this thread.
     ///
     /// The calling thread looks for an interrupt only while it waits here for some time. So a long
     /// job must be run as a whole, however short its steps are.

@@ -1,5 +1,7 @@
 //! Better values for leaves than Newton's step, where that is missing or too long.
 
+use std::borrow::Cow;
+
 use super::root::{RootSearch, Tolerance};
 use super::task_rows;
 use crate::data::{Targets, blocks};
@@ -17,6 +19,9 @@ const MAX_TRIALS: usize = 40;
 const BALANCED: f64 = 1e-7;
 /// No order of adding moves a sum by this share of its terms' sizes.
 const ROUNDING: f64 = 1e-3;
+
+/// A leaf's node and its rising rows.
+type Listed<'t> = (usize, Cow<'t, [u32]>);
 
 /// When the Newton steps of a custom objective are not trusted.
 #[derive(Clone, Copy)]
@@ -81,17 +86,28 @@ impl LeafFitter<'_> {
         Ok(())
     }
 
+    fn listed<'t>(
+        &self,
+        leaves: impl Iterator<Item = (usize, &'t Rows)>,
+    ) -> Result<Vec<Listed<'t>>> {
+        let leaves: Vec<_> = leaves.collect();
+        let any_mask = leaves.iter().any(|(_, rows)| matches!(rows, Rows::Masked(_)));
+        self.threads
+            .only_if(any_mask)
+            .try_map(leaves, |(node, rows)| Ok((node, rows.list(self.threads)?)))
+    }
+
     /// Each leaf's weighted sum of gradients, and of their sizes.
     fn leaf_slopes(
         &self,
-        leaves: &[(usize, &Rows)],
+        leaves: &[Listed],
         derivatives: &[Derivatives],
     ) -> Result<Vec<(f64, f64)>> {
-        let sums = self.threads.try_map(leaves, |(_, rows)| {
-            Ok(ExactSum::over(&rows.list(self.threads)?, |&row| {
+        let sums = self.threads.map(leaves, |(_, rows)| {
+            ExactSum::over(rows, |&row| {
                 let slope = self.targets.weight(row as usize) * derivatives[row as usize].g;
                 [slope, slope.abs()]
-            }))
+            })
         })?;
         let totals = self.targets.totals_of(sums.into_flattened())?;
         let settle = |&[total, size]: &[f64; 2]| {
@@ -133,7 +149,7 @@ impl LeafFitter<'_> {
         tree: &'t Grown,
         after: &[Derivatives],
         guard: Guard,
-    ) -> Result<Vec<(usize, &'t Rows)>> {
+    ) -> Result<Vec<Listed<'t>>> {
         let leaves: Vec<_> = tree.sampled.iter().collect();
         let task_rows = task_rows(self.threads, after.len(), 16 * leaves.len());
         let parts = self.threads.map(blocks(after.len(), task_rows), |rows| {
@@ -148,10 +164,8 @@ impl LeafFitter<'_> {
             (total - tree.slopes[node]).abs() < (guard.least_change - ROUNDING) * size
         };
         let measured = leaves.into_iter().zip(sums.as_chunks().0);
-        Ok(measured
-            .filter(|&((node, _), &sums)| !is_slight(node, sums))
-            .map(|(leaf, _)| leaf)
-            .collect())
+        let changed = measured.filter(|&((node, _), &sums)| !is_slight(node, sums));
+        self.listed(changed.map(|(leaf, _)| leaf))
     }
 
     /// Moves every leaf to the root of its slope, which may be about `guess` away.
@@ -163,14 +177,14 @@ impl LeafFitter<'_> {
         scratch: &mut [Derivatives],
     ) -> Result<()> {
         self.objective.slopes(self.targets, self.scores, output, scratch, self.threads)?;
-        let leaves: Vec<_> = tree.sampled.iter().collect();
+        let leaves = self.listed(tree.sampled.iter())?;
         for (&(node, _), (slope, _)) in
             leaves.iter().zip(self.leaf_slopes(&leaves, self.of_output(scratch, output))?)
         {
             tree.slopes[node] = slope;
             tree.nodes[node].value *= f64::from(slope != 0.0);
         }
-        let guesses: Vec<_> = leaves.iter().map(|&(node, _)| (node, guess)).collect();
+        let guesses: Vec<_> = leaves.into_iter().map(|(node, _)| (node, guess)).collect();
         let steps = self.search(tree, output, &guesses, scratch)?;
         self.set_steps(&mut tree.nodes, steps);
         Ok(())
@@ -206,11 +220,9 @@ impl LeafFitter<'_> {
         let guess = |node: usize| {
             guesses.binary_search_by_key(&node, |guess| guess.0).ok().map(|at| guesses[at].1)
         };
-        let leaves: Vec<_> = tree
-            .sampled
-            .iter()
-            .filter(|&(node, _)| tree.slopes[node] != 0.0 && guess(node).is_some())
-            .collect();
+        let is_searched =
+            |&(node, _): &(usize, _)| tree.slopes[node] != 0.0 && guess(node).is_some();
+        let leaves = self.listed(tree.sampled.iter().filter(is_searched))?;
         let direction = |node: usize| -tree.slopes[node].signum();
         let start = |&(node, _): &(usize, _)| {
             RootSearch::new(-tree.slopes[node].abs(), guess(node).unwrap_or(1.0))
@@ -224,11 +236,9 @@ impl LeafFitter<'_> {
             }
             let trial = &mut scores[output * n_rows..][..n_rows];
             let before = self.of_output(self.scores, output);
-            for (&(node, rows), search) in leaves.iter().zip(&searches) {
+            for (&(node, ref rows), search) in leaves.iter().zip(&searches) {
                 let step = if search.is_done() { 0.0 } else { direction(node) * search.trial };
-                rows.visit_piece(0, 1, |rows| {
-                    rows.iter().for_each(|&row| trial[row as usize] = before[row as usize] + step)
-                });
+                rows.iter().for_each(|&row| trial[row as usize] = before[row as usize] + step);
             }
             self.objective.slopes(self.targets, &scores, output, scratch, self.threads)?;
             let slopes = self.leaf_slopes(&leaves, self.of_output(scratch, output))?;

@@ -11,25 +11,27 @@ pub fn round(x: f64) -> f64 {
     (x + ROUNDER) - ROUNDER
 }
 
-/// For x from −746 to 710: k, even and odd, such that e^x = 2^k (even + odd) / (even − odd).
+/// k and r, such that x = k ln 2 + r with |r| <= ln 2 / 2.
 #[inline(always)]
-fn exp_fraction(x: f64) -> (f64, f64, f64) {
-    // x = k ln 2 + r with |r| <= ln 2 / 2, where Padé's fraction of degree 6 is off by 2e-19.
+fn reduce(x: f64) -> (f64, f64) {
     let k = round(x * std::f64::consts::LOG2_E);
-    let r = (x - k * LN2_HIGH) - k * LN2_LOW;
-    let r2 = r * r;
-    let even = 665_280.0 + r2 * (75_600.0 + r2 * (840.0 + r2));
-    let odd = r * (332_640.0 + r2 * (10_080.0 + r2 * 42.0));
-    (k, even, odd)
+    (k, (x - k * LN2_HIGH) - k * LN2_LOW)
 }
 
-/// e^x, within 2 units in the last place.
+/// e^x, within 2 units in the last place. Saved models' predictions depend on its every bit.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    let (k, even, odd) = exp_fraction(x.clamp(-746.0, 710.0));
+    // For such an r, 13 Taylor terms are enough.
+    let (k, r) = reduce(x.clamp(-746.0, 710.0));
+    let (r2, r4) = (r * r, (r * r) * (r * r));
+    let low = (1.0 / 2.0 + r * (1.0 / 6.0)) + r2 * (1.0 / 24.0 + r * (1.0 / 120.0));
+    let middle = (1.0 / 720.0 + r * (1.0 / 5040.0)) + r2 * (1.0 / 40_320.0 + r * (1.0 / 362_880.0));
+    let high = (1.0 / 3_628_800.0 + r * (1.0 / 39_916_800.0))
+        + r2 * (1.0 / 479_001_600.0 + r * (1.0 / 6_227_020_800.0));
+    let series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
     // 2^k comes in two factors, so that overflow and underflow round as they should.
     let half = round(k * 0.5);
-    (1.0 + (odd + odd) / (even - odd)) * power_of_two(half) * power_of_two(k - half)
+    series * power_of_two(half) * power_of_two(k - half)
 }
 
 /// 2^k, for a whole k from −1022 to 1023, and 0 for −1023.
@@ -79,8 +81,11 @@ pub fn softplus(x: f64) -> f64 {
 pub fn sigmoid_pair(x: f64) -> (f64, f64) {
     const LEAST: f64 = -709.0;
     let exponent = -x.abs();
-    // With e^-|x| left as a fraction, one division serves both.
-    let (k, even, odd) = exp_fraction(if exponent < LEAST { LEAST } else { exponent });
+    let (k, r) = reduce(if exponent < LEAST { LEAST } else { exponent });
+    // Padé: e^r = (even + odd) / (even − odd) within 2e-19. The sigmoid's one division serves it too.
+    let r2 = r * r;
+    let even = 665_280.0 + r2 * (75_600.0 + r2 * (840.0 + r2));
+    let odd = r * (332_640.0 + r2 * (10_080.0 + r2 * 42.0));
     let numerator = (even + odd) * power_of_two(k);
     let small = numerator / (numerator + (even - odd));
     if x >= 0.0 { (1.0 - small, small) } else { (small, 1.0 - small) }

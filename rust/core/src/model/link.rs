@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::row_blocks;
 use crate::error::{Result, ensure};
-use crate::kernels::math::{exp, sigmoid_pair, softplus};
+use crate::kernels::math::{exp, softplus};
 use crate::kernels::vectorized;
 use crate::threads::Threads;
 
@@ -66,7 +66,10 @@ impl Link {
             Self::Logit => map(
                 outputs,
                 #[inline(always)]
-                |score| sigmoid_pair(score).0,
+                |score| {
+                    let tail = exp(-score.abs());
+                    (if score >= 0.0 { 1.0 } else { tail }) * (1.0 / (1.0 + tail))
+                },
             ),
             Self::Step => map(outputs, |score| f64::from(score > 0.0)),
             Self::Softplus => map(outputs, softplus),

@@ -28,6 +28,7 @@ use crate::threads::Threads;
 
 /// A tree larger than this is quicker to walk.
 pub const MAX_NODES: usize = 2 * MAX_LEAVES - 1;
+const FEW_CUTS: usize = 32;
 
 struct SweptTree {
     /// Largest first: parents come before their children, and neighbours seldom wait on each other.
@@ -71,8 +72,10 @@ impl Sweep {
         sink: &mut impl Sink,
         threads: &Threads,
     ) -> Result<()> {
+        // Columns of few cuts are compared with each, which the smallest sets do slowly.
+        let has_many_cuts = self.conditions.n_sets() > FEW_CUTS * used.len();
         let run = match rows.len() {
-            few if few <= TinySet::ROWS => Self::run_with::<TinySet>,
+            few if few <= TinySet::ROWS && has_many_cuts => Self::run_with::<TinySet>,
             some if some <= ShortSet::ROWS => Self::run_with::<ShortSet>,
             _ => Self::run_with::<LongSet>,
         };

@@ -209,3 +209,19 @@ fn look_up_bytes(table: &[u8], codes: &[u8], flags: &mut [u8]) -> usize {
     });
     codes.len() - rest.len()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_finds_its_own_bit() {
+        let codes: Vec<u8> = (0..=u8::MAX).collect();
+        for chosen in 0..codes.len() {
+            let (mut table, mut flags) = ([0; 32], [1; 256]);
+            table[chosen / 8] = 1 << (chosen % 8);
+            assert_eq!(look_up_bytes(&table, &codes, &mut flags), codes.len());
+            assert!((0..codes.len()).filter(|&code| flags[code] != 0).eq([chosen]));
+        }
+    }
+}

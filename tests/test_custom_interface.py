@@ -20,7 +20,7 @@ from custom_losses import (
     smooth_problem,
     squared,
 )
-from rboost import Booster, Dataset, Objective, cv
+from rboost import Booster, Dataset, Metric, Objective, cv
 from scripts import run_script
 
 
@@ -137,6 +137,13 @@ def test_resuming_gives_the_unbroken_model(problem, loss):
 def test_a_mistake_is_named(problem, objective, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Booster(objective=objective).fit(*problem)
+
+
+def test_a_scorer_in_place_of_a_metric_is_named(problem):
+    metrics = pytest.importorskip("sklearn.metrics")
+    scorer = Metric(metrics.make_scorer(metrics.mean_absolute_error))
+    with pytest.raises(TypeError, match="not a scikit-learn scorer"):
+        Booster(eval_metric=scorer).fit(*problem, eval_set=[problem])
 
 
 def test_a_stop_iteration_from_the_first_call_reaches_the_caller(problem):

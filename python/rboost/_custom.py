@@ -200,14 +200,16 @@ class BoundObjective:
         mean, outputs = self._data._mean, np.arange(len(start))
 
         def slopes(scores: Floats, output: int) -> Floats:
-            return self.derivatives(self.constant(scores), output)[0][output]  # type: ignore[no-any-return]
+            gradients: Floats = self.derivatives(self.constant(scores), output)[0][output]
+            return gradients
 
         def is_level(output: int, zeroed: Floats) -> bool:
             """Whether rows that pull both ways at `zeroed` have all lost their slope at `start`."""
-            there, at_zero = mean(np.abs(slopes(start, output))), slopes(zeroed, output)
+            at_zero = slopes(zeroed, output)
             weaker = np.minimum(mean(np.maximum(at_zero, 0)), mean(np.maximum(-at_zero, 0)))
-            return bool(there < _LEVEL * weaker < np.inf)
+            return bool(left[output] < _LEVEL * weaker < np.inf)
 
+        left = [mean(np.abs(slopes(start, output))) for output in range(len(start))]
         # Coupled outputs, such as a softmax's, may regain their slopes only together.
         if len(start) > 1 and all(is_level(output, 0 * start) for output in range(len(start))):
             return np.zeros_like(start)

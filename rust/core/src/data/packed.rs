@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::kernels::histogram::ByteRows;
 
-/// So many of a group's columns may have a copy of their own. That is a quarter of a full group.
+/// So many of a group's columns may have a copy of their own. That is near a quarter of a full group.
 const MAX_COPIES: usize = 7;
 /// A node with less than one row in this many gains little from such a copy.
 const THINNEST_NODE: usize = 6;

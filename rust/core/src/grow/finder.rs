@@ -227,7 +227,7 @@ impl<'a> Finder<'a> {
         for (side, request) in family.requested() {
             let mut scan = Scan::new(&request.query);
             if let Some(screen) = screen_for(side) {
-                screen.offer(&rows(side).list(Threads::serial())?, &mut scan);
+                screen.offer(rows(side), &mut scan)?;
                 outcome[side].0 = scan.best;
                 continue;
             }

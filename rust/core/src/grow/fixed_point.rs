@@ -20,27 +20,17 @@ pub struct Magnitudes {
 impl Magnitudes {
     /// A row of weight 0 counts for nothing, even if its derivatives are not finite.
     pub fn of(cells: &[Derivatives], weights: Option<&[f64]>) -> Self {
-        vectorized!(match weights {
-            Some(_) => Self::measure::<false>(cells, weights),
-            None => Self::measure::<true>(cells, None),
-        })
-    }
-
-    /// With `PLAIN`, every row has a weight of 1.
-    #[inline(always)]
-    fn measure<const PLAIN: bool>(cells: &[Derivatives], weights: Option<&[f64]>) -> Self {
         // A sum for each position in a tile, so that the loop vectorises without reordering any.
         let lanes = &mut Aligned([[0.0; TILE_ROWS]; 3]).0;
-        for (tile, cells) in cells.chunks(TILE_ROWS).enumerate() {
+        vectorized!(for (tile, cells) in cells.chunks(TILE_ROWS).enumerate() {
             let weights = weights.map_or(&[1.0; TILE_ROWS][..], |all| &all[tile * TILE_ROWS..]);
             for ((row, cell), &weight) in (0..TILE_ROWS).zip(cells).zip(weights) {
-                let weight = if PLAIN { 1.0 } else { weight };
                 let size_g = only_if(weight > 0.0, weight * cell.g.abs());
                 lanes[0][row] += size_g;
                 lanes[1][row] += only_if(weight > 0.0, weight * cell.h.abs());
                 lanes[2][row] += only_if(cell.h == 0.0, size_g);
             }
-        }
+        });
         let [g, h, g_without_curvature] = lanes.each_ref().map(|lane| lane.iter().sum());
         Self { g, h, g_without_curvature }
     }

@@ -78,13 +78,6 @@ impl<'a> Builder<'a> {
         self.in_pieces(rows, threads, |rows, sums| self.add(rows, sums)).map(Histogram)
     }
 
-    /// [`Self::build`] for a short list.
-    pub fn build_few(&self, rows: &[u32]) -> Histogram {
-        let mut sums = bytemuck::zeroed_vec(self.n_slots);
-        self.add(rows, &mut sums);
-        Histogram(sums)
-    }
-
     /// [`Self::build`] for all the rows, each with the hessian `h`. Their counts are the same for
     /// every tree, so only the gradients are summed.
     pub fn build_even(&self, rows: &Rows, h: i64, threads: &Threads) -> Result<Histogram> {

@@ -99,12 +99,12 @@ impl Rows {
 
     /// A leaf stays a mask for as long as that is the smaller form.
     fn in_best_form(sides: [Mask; 2], goes_on: [bool; 2], threads: &Threads) -> Result<[Self; 2]> {
-        let form = |mask: Mask, goes_on| match mask.len()
-            * if goes_on { THINNEST_MASK } else { WORD }
-            >= mask.n_rows()
-        {
-            true => Ok(Self::Masked(mask)),
-            false => mask.list(threads).map(Self::Listed),
+        let form = |mask: Mask, goes_on| {
+            let thinnest = if goes_on { THINNEST_MASK } else { WORD };
+            match mask.len() * thinnest >= mask.n_rows() {
+                true => Ok(Self::Masked(mask)),
+                false => mask.list(threads).map(Self::Listed),
+            }
         };
         let [left, right] = sides;
         Ok([form(left, goes_on[0])?, form(right, goes_on[1])?])

@@ -11,14 +11,17 @@ use fearless_simd::{f64x8, i64x8, mask64x8, prelude::*, u8x32, u16x32};
 use super::cuts::{LANES, unzip};
 use super::gain::{Scorer, tolerance};
 use super::histogram::Builder;
+use super::rows::Rows;
 use super::scan::Scan;
 use super::sorted::{EntryCodes, offer_column};
 use crate::data::binned::Feature;
 use crate::data::layout::{Bundle, Store};
+use crate::error::Result;
 use crate::kernels::gather::Picks;
 use crate::kernels::histogram::ByteRows;
 use crate::kernels::network::sort_lanes;
 use crate::kernels::{Sums, vectorized};
+use crate::threads::Threads;
 
 const WIDTH: usize = ByteRows::MAX_WIDTH;
 /// A row's position in its node must fit a byte.
@@ -71,7 +74,8 @@ impl<'a> Screen<'a> {
     }
 
     /// Offers to `scan` the features that could have the best split of `rows`.
-    pub fn offer(&self, rows: &[u32], scan: &mut Scan) {
+    pub fn offer(&self, node: &Rows, scan: &mut Scan) -> Result<()> {
+        let rows = &*node.list(Threads::serial())?;
         let mut gradients = [Sums::ZERO; MAX_ROWS];
         Picks::new(self.gradients, rows).copy_to(&mut gradients);
         let (ranks, bounds) = vectorized!(simd => {
@@ -96,8 +100,9 @@ impl<'a> Screen<'a> {
             }
         }
         if let Some(others) = &self.others {
-            others.offer(&mut others.build_few(rows), scan);
+            others.offer(&mut others.build(node, Threads::serial())?, scan);
         }
+        Ok(())
     }
 
     #[inline(always)]

@@ -50,12 +50,24 @@ impl EntryCodes<'_> {
     fn at(self, entry: usize, rows: &[u32]) -> u32 {
         match self {
             Self::Slots { slots, offset } => slots[entry] - offset,
+            Self::ByRow { codes, node } => code_of(codes, node[rows[entry] as usize]),
+        }
+    }
+
+    /// How many of the entries have a code under `end`.
+    fn count_below(self, end: u32, rows: &[u32]) -> usize {
+        match self {
+            Self::Slots { slots, offset } => slots.partition_point(|&slot| slot - offset < end),
             Self::ByRow { codes, node } => {
-                let row = node[rows[entry] as usize] as usize;
-                with_codes!(codes, codes => codes[row].index() as u32)
+                rows.partition_point(|&at| code_of(codes, node[at as usize]) < end)
             }
         }
     }
+}
+
+#[inline(always)]
+fn code_of(codes: &Codes, row: u32) -> u32 {
+    with_codes!(codes, codes => codes[row as usize].index() as u32)
 }
 
 /// Offers to `scan` each feature that has entries. `gradients` are those of the rows of `node`.
@@ -68,6 +80,7 @@ pub fn offer(group: &Group, entries: &Entries, node: &[u32], gradients: &[Sums],
                 offer_column(feature, rows, codes, gradients, scan);
             }
         }
+        return;
     }
     let (mut rows, mut slots) = (&entries.rows[..], &entries.slots[..]);
     let mut bundles = &group.bundles[..];
@@ -77,7 +90,7 @@ pub fn offer(group: &Group, entries: &Entries, node: &[u32], gradients: &[Sums],
         let feature = &bundle.features[0];
         let count = gallop(slots, |&slot| (slot as usize) < bundle.offset + bundle.n_slots);
         if scan.wants(feature) {
-            let codes = EntryCodes::Slots { slots, offset: bundle.offset as u32 };
+            let codes = EntryCodes::Slots { slots: &slots[..count], offset: bundle.offset as u32 };
             offer_column(feature, &rows[..count], codes, gradients, scan);
         }
         (bundles, rows, slots) = (&bundles[skipped + 1..], &rows[count..], &slots[count..]);
@@ -94,15 +107,7 @@ pub fn offer_column(
 ) {
     let sum =
         |rows: &[u32]| rows.iter().fold(Sums::ZERO, |total, &row| total + gradients[row as usize]);
-    let n_before = |code: u32| {
-        let (mut low, mut high) = (0, rows.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            (low, high) =
-                if codes.at(middle, rows) < code { (middle + 1, high) } else { (low, middle) };
-        }
-        low
-    };
+    let n_before = |code: u32| codes.count_below(code, rows);
     let n_present = if feature.n_codes() > feature.n_bins() {
         n_before(feature.n_bins() as u32)
     } else {

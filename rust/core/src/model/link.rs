@@ -63,6 +63,7 @@ impl Link {
         match self {
             Self::Identity => {}
             Self::Log => map(outputs, exp),
+            // `sigmoid_pair` is quicker, but would change the last bit of saved models' predictions.
             Self::Logit => map(
                 outputs,
                 #[inline(always)]

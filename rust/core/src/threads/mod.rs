@@ -20,6 +20,7 @@ use waiting::{help_until, join, run_and_linger, stay_awake_until};
 
 /// Under this many elementary steps, waking other threads costs more than it saves.
 const TINY_WORK: usize = 40_000;
+/// The steps that the calling thread spends on waking one worker.
 const WAKING_WORK: usize = 2000;
 const MAX_THREADS: usize = 1024;
 const TASKS_PER_THREAD: usize = 8;
